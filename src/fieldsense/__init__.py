@@ -1,0 +1,1 @@
+"""Senses for mobile robots."""

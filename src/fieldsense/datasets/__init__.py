@@ -1,0 +1,1 @@
+"""Data set descriptions, layouts and the generated world."""

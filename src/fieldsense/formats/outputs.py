@@ -1,0 +1,33 @@
+"""Writing results without leaving half a file or replacing someone else's."""
+
+import os
+import threading
+from pathlib import Path
+
+from fieldsense.errors import InputError
+
+MARK = "written by fieldsense"
+"""Every result carries this text near its start, so that a rerun knows its own files."""
+
+
+def claim(path: Path, force: bool = False) -> None:
+    """Refuse a destination that holds anything but an earlier result."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file instead.")
+    if force or not path.exists():
+        return
+    with path.open("rb") as file:
+        if MARK.encode() not in file.read(2048):
+            raise InputError(f"{path} exists and is not a fieldsense result. Use another name, or --force.")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part of either."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,33 @@
+"""The pinhole camera. Pixel centres lie at whole coordinates, as in OpenCV."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+
+Row = tuple[float, float, float, float]
+
+
+class Camera(BaseModel):
+    """Intrinsics in pixels, for frames of `size` (width, height) where that is given."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    fx: PositiveFloat
+    fy: PositiveFloat
+    cx: float
+    cy: float
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    distortion: tuple[float, ...] = ()
+    baseline: PositiveFloat | None = None
+    base_from_camera: tuple[Row, Row, Row, Row] | None = None
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def resized(self, size: tuple[int, int]) -> "Camera":
+        """The same camera for frames of another (width, height)."""
+        width, height = self.size or size
+        sx, sy = size[0] / width, size[1] / height
+        centre = {"cx": (self.cx + 0.5) * sx - 0.5, "cy": (self.cy + 0.5) * sy - 0.5}
+        return self.model_copy(update={"fx": self.fx * sx, "fy": self.fy * sy, "size": size, **centre})

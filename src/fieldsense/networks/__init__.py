@@ -1,0 +1,1 @@
+"""PyTorch modules, usable with nothing else of fieldsense."""

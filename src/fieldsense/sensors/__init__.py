@@ -1,0 +1,1 @@
+"""From a raw reading to a network's input."""

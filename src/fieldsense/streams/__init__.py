@@ -1,0 +1,1 @@
+"""Frames from a folder, a file or a video."""

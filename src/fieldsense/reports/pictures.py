@@ -1,0 +1,54 @@
+"""Readings and label maps as (H, W, 3) uint8 RGB pictures."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldsense.sensors.spec import Reading, Sensor
+
+Picture = NDArray[np.uint8]
+Colors = Sequence[Sequence[int]]
+"""One (red, green, blue) a class, each 0 to 255."""
+
+
+def show(reading: Reading, sensor: Sensor) -> Picture:
+    """An image over its sensor's span, or depth from red (near) to blue (far) with black holes."""
+    if sensor.kind == "depth":
+        return _show_depth(reading[..., 0])
+    low, high = sensor.span
+    levels = _levels((reading.astype(np.float32) - low) / ((high - low) or 1))
+    return levels.repeat(3 // levels.shape[2], axis=2)
+
+
+def paint(labels: NDArray[np.uint8], colors: Colors) -> Picture:
+    """Each class in its colour. Unknown pixels (255) are black."""
+    palette = np.zeros((256, 3), np.uint8)
+    palette[: len(colors)] = colors
+    return palette.take(labels, axis=0)
+
+
+def overlay(rgb: Picture, labels: NDArray[np.uint8], colors: Colors) -> Picture:
+    """The classes' colours over a picture, at the labels' size. Unknown pixels stay as they are."""
+    if rgb.shape[:2] != labels.shape:
+        rgb = np.asarray(cv2.resize(rgb, labels.shape[::-1], interpolation=cv2.INTER_AREA))
+    blend = cv2.addWeighted(rgb, 0.5, paint(labels, colors), 0.5, 0)
+    return np.asarray(cv2.copyTo(rgb, (labels >= len(colors)).view(np.uint8), blend))
+
+
+def _show_depth(metres: NDArray[np.float32]) -> Picture:
+    valid = metres > 0
+    if not valid.any():
+        return np.zeros((*metres.shape, 3), np.uint8)
+    # A log scale between percentiles shows a room and a street equally well, whatever their outliers.
+    logs = np.log(np.where(valid, metres, 1))
+    near, far = np.percentile(logs[valid], (1, 99))
+    nearness = np.clip((far - logs) / max(far - near, 0.1), 0, 1)
+    # The colour map's ends are nearly black, which is kept for holes.
+    bgr = cv2.applyColorMap(_levels(0.08 + 0.84 * nearness), cv2.COLORMAP_TURBO)
+    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB) * valid[..., None], np.uint8)
+
+
+def _levels(fractions: NDArray[np.floating]) -> NDArray[np.uint8]:
+    return np.rint(np.clip(fractions, 0, 1) * 255).astype(np.uint8)

@@ -1,0 +1,31 @@
+"""Rigid poses as (4, 4) matrices: camera to world, OpenCV axes (x right, y down, z ahead), metres."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Pose = NDArray[np.float64]
+
+
+def mounted_pose(position: ArrayLike, yaw: float, pitch: float = 0.0, roll: float = 0.0) -> Pose:
+    """`world_from_camera` in a world whose z is up.
+
+    At zero the camera looks along x. As in REP 103, positive radians turn it left, tip it down and lean it
+    to the right.
+    """
+    ahead = np.array([np.cos(yaw) * np.cos(pitch), np.sin(yaw) * np.cos(pitch), -np.sin(pitch)])
+    level = np.array([np.sin(yaw), -np.cos(yaw), 0.0])
+    right = np.cos(roll) * level + np.sin(roll) * np.cross(ahead, level)
+    pose = np.eye(4)
+    pose[:3] = np.column_stack([right, np.cross(ahead, right), ahead, np.asarray(position)])
+    return pose
+
+
+def quat_xyzw(pose: Pose) -> NDArray[np.float64]:
+    """The pose's rotation as a unit quaternion with w >= 0."""
+    r = pose[:3, :3]
+    # This is 4 q qT. Its row with the largest diagonal entry is stable even at half a turn.
+    outer = np.empty((4, 4))
+    outer[:3, :3] = r + r.T + (1 - r.trace()) * np.eye(3)
+    outer[3] = outer[:, 3] = r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1], 1 + r.trace()
+    row = outer[outer.diagonal().argmax()]
+    return row / np.copysign(np.linalg.norm(row), row[3])

@@ -1,0 +1,7 @@
+"""A generated forest trail whose images, depth, labels and poses agree exactly."""
+
+from fieldsense.datasets.world.materials import CLASSES
+from fieldsense.datasets.world.rendering import View, World
+from fieldsense.datasets.world.writing import write_segmentation
+
+__all__ = ["CLASSES", "View", "World", "write_segmentation"]

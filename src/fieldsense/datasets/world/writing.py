@@ -1,0 +1,64 @@
+"""The world as a data set on disk."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+import cv2
+import numpy as np
+import yaml
+
+from fieldsense.datasets.world.exposure import dazzled, dimmed
+from fieldsense.datasets.world.materials import CLASSES
+from fieldsense.datasets.world.rendering import RANGE_M, View, World
+from fieldsense.formats.outputs import MARK, write_atomically
+from fieldsense.formats.trajectories import write_tum
+from fieldsense.geometry.camera import Camera
+
+_FRAMES = MappingProxyType({"train": 160, "val": 24, "test": 40})
+_DEPTH_SCALE = 0.001
+# In a fixed cycle, so that even a small split has its share of bad light.
+_LIGHT = (None, dazzled, None, dimmed, None)
+
+
+def write_segmentation(
+    root: Path, seed: int = 0, frames: Mapping[str, int] = _FRAMES, size: tuple[int, int] = (256, 192)
+) -> Path:
+    """Write a segmentation data set of `frames` per split and `size` (width, height), and return `root`.
+
+    The splits are stretches of one trail, out of each other's sight. `dataset.yaml` comes last, so a folder
+    that has it is complete.
+    """
+    width, height = size
+    camera = Camera(fx=0.7 * width, fy=0.7 * width, cx=(width - 1) / 2, cy=(height - 1) / 2, size=size)
+    world, rng, start_x = World(seed), np.random.default_rng(seed), 0.0
+    (root / "dataset.yaml").unlink(missing_ok=True)
+    for split, count in frames.items():
+        poses = world.trail.drive(count, start_x=start_x)
+        for stamp, pose in enumerate(poses):
+            view, spoil = world.render(pose, camera), _LIGHT[stamp % len(_LIGHT)]
+            _write_view(root / split, f"{stamp:06d}.png", spoil(view, rng) if spoil else view)
+            start_x = pose[0, 3] + 2 * RANGE_M
+        write_tum(root / split / "poses.txt", dict(enumerate(poses)))
+    description = {
+        "task": "segmentation",
+        "synthetic": True,
+        "classes": list(CLASSES),
+        "colors": CLASSES,
+        "sensors": {"rgb": {}, "nir": {}, "depth": {"scale": _DEPTH_SCALE}},
+        "camera": camera.model_dump(mode="json", exclude_defaults=True),
+    }
+    text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
+    write_atomically(root / "dataset.yaml", f"# A generated forest trail, {MARK}\n{text}".encode())
+    return root
+
+
+def _write_view(folder: Path, name: str, view: View) -> None:
+    images = {
+        "rgb": cv2.cvtColor(view.rgb, cv2.COLOR_RGB2BGR),
+        "nir": view.nir,
+        "depth": np.rint(view.depth_m / _DEPTH_SCALE).astype(np.uint16),
+        "labels": view.labels,
+    }
+    for kind, image in images.items():
+        write_atomically(folder / kind / name, cv2.imencode(".png", image)[1].tobytes())

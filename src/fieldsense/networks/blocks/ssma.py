@@ -50,7 +50,7 @@ class SSMABlock(nn.Module):
 
 
 class ChannelAttention(nn.Module):
-    """Weighs each channel of a skip (N, channels, H, W) by the average of a guide (N, guide_channels, ...)."""
+    """Weighs the channels of a skip, (N, channels, H, W), by the spatial average of a guiding tensor."""
 
     def __init__(self, guide_channels: int, channels: int) -> None:
         super().__init__()

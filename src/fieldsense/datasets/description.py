@@ -1,0 +1,195 @@
+"""dataset.yaml: what a data set says about itself, whatever its task."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PositiveFloat,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
+
+from fieldsense.errors import InputError
+from fieldsense.formats.documents import read_yaml, suggestion
+from fieldsense.formats.masks import UNKNOWN
+from fieldsense.formats.orientation import Untagged
+from fieldsense.geometry.camera import Camera
+
+SPLITS = ("train", "val", "test")
+
+Color = tuple[int, int, int]
+Value = int | Color
+"""What a mask holds at a pixel."""
+
+
+def value_text(value: Value) -> str:
+    """A value as it is written in YAML."""
+    return str(value) if isinstance(value, int) else f'"#{bytes(value).hex()}"'
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else given if isinstance(given, list) else [given]
+
+
+def _name(given: Any) -> str:
+    if not isinstance(given, str | int | float) or not str(given).strip():
+        raise ValueError(f"{given!r:.40} is not a name. Write a word, in quotes if need be.")
+    return str(given).lower() if isinstance(given, bool) else str(given).strip()
+
+
+def _value(given: Any) -> Value:
+    text = str(given).strip() if isinstance(given, str | int) else ""
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        red, green, blue = bytes.fromhex(text[1:])
+        return red, green, blue
+    if re.fullmatch(r"-?[0-9]{1,9}", text):
+        return int(text)
+    raise ValueError(f'expected an id such as 3 or a colour such as "#00ff00", not {given!r:.40}.')
+
+
+def _color(given: Any) -> Value:
+    if isinstance(given, list) and len(given) == 3 and all(part in range(256) for part in given):
+        return given[0], given[1], given[2]
+    if isinstance(given, str) and given.startswith("#"):
+        return _value(given)
+    raise ValueError(f'expected a colour such as "#00ff00" or [0, 255, 0], not {given!r:.40}.')
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+Values = Annotated[tuple[Value, ...], BeforeValidator(lambda given: [_value(v) for v in _listed(given)])]
+
+
+class SensorEntry(BaseModel):
+    """What the files of a sensor cannot say. `scale` is metres per stored unit."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    kind: Literal["image", "depth"] | None = None
+    scale: PositiveFloat | None = None
+    camera: Camera | None = None
+
+    @model_validator(mode="after")
+    def _scale_is_for_depth(self) -> Self:
+        if self.kind == "image" and self.scale:
+            raise ValueError("only depth has a scale. Remove `scale` or `kind`.")
+        return self
+
+
+class Description(BaseModel):
+    """`classes` maps each name to its values in the masks, however the file wrote them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    task: Literal["segmentation", "terrain", "motion", "localization"]
+    classes: dict[Name, Values] = {}
+    ignore: Values | None = None
+    colors: dict[Name, Annotated[Color, BeforeValidator(_color)]] = {}
+    sensors: dict[Name, Annotated[SensorEntry, BeforeValidator(lambda given: given or {})]] = {}
+    exclude: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
+    camera: Camera | None = None
+    exif: Untagged | None = None
+    synthetic: bool = False
+
+    _path: Path = PrivateAttr(Path("dataset.yaml"))
+
+    @property
+    def path(self) -> Path:
+        """The YAML file."""
+        return self._path
+
+    @property
+    def root(self) -> Path:
+        return self._path.parent
+
+    @property
+    def name(self) -> str:
+        """The folder's name, and the file's too where a folder has several."""
+        folder = self.root.resolve().name
+        return folder if self._path.stem == "dataset" else f"{folder}-{self._path.stem}"
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return tuple(split for split in SPLITS if (self.root / split).is_dir())
+
+    @property
+    def by_color(self) -> bool:
+        """Whether masks are read by their colours, and not by ids."""
+        return any(isinstance(value, tuple) for values in self.classes.values() for value in values)
+
+    @property
+    def ignored(self) -> tuple[Value, ...]:
+        """The mask values that are no class. The default, 255, gives way to a class that claims it."""
+        if self.ignore is None:
+            claimed = any(UNKNOWN in values for values in self.classes.values())
+            return () if claimed or self.by_color else (UNKNOWN,)
+        return tuple(
+            (v, v, v) if self.by_color and isinstance(v, int) and v in range(256) else v for v in self.ignore
+        )
+
+    def is_depth(self, sensor: str) -> bool:
+        entry = self.sensors.get(sensor, SensorEntry())
+        return entry.kind == "depth" if entry.kind else bool(entry.scale) or sensor.lower() == "depth"
+
+    @field_validator("classes", "sensors", "colors", mode="before")
+    @classmethod
+    def _as_mapping(cls, given: Any, info: Any) -> Any:
+        if not isinstance(given, list) or info.field_name == "colors":
+            if isinstance(given, str) and info.field_name != "colors":
+                raise ValueError("write a list in brackets, such as [a, b].")
+            return given or {}
+        names = [_name(name) for name in given]
+        if twice := [name for i, name in enumerate(names) if name in names[:i]]:
+            raise ValueError(f"{twice[0]} is listed twice. Give each a name of its own.")
+        return {name: i if info.field_name == "classes" else {} for i, name in enumerate(names)}
+
+    @model_validator(mode="after")
+    def _values_are_unambiguous(self) -> Self:
+        if len(self.classes) > UNKNOWN:
+            raise ValueError(f"there are {len(self.classes)} classes. Merge them into at most {UNKNOWN}.")
+        if empty := [name for name, values in self.classes.items() if not values]:
+            raise ValueError(f"class {empty[0]} has no value. Give it an id or a colour.")
+        owners: dict[Value, str] = {}
+        for owner, values in [*self.classes.items(), ("`ignore`", self.ignored)]:
+            for value in values:
+                if isinstance(value, tuple) != self.by_color:
+                    raise ValueError(f"{owner}: {value_text(value)} mixes ids with colours. Use one kind.")
+                if owners.setdefault(value, owner) != owner:
+                    raise ValueError(
+                        f"{value_text(value)} is both {owners[value]} and {owner}. Give each its own, as in "
+                        'classes: {sky: 1, road: [2, 3]} or classes: {sky: "#0078ff", road: "#aaaaaa"}'
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _references_exist(self) -> Self:
+        if unknown := [name for name in self.colors if name not in self.classes]:
+            raise ValueError(f"colors.{unknown[0]} is not a class. {suggestion(unknown[0], self.classes)}")
+        if not self.camera and (own := [name for name, entry in self.sensors.items() if entry.camera]):
+            raise ValueError(
+                f"{own[0]} has a camera of its own, so the main one is needed too. "
+                "Add a line: camera: {fx: ..., fy: ..., cx: ..., cy: ...}"
+            )
+        return self
+
+
+def load_description(path: Path | str) -> Description:
+    """Read a YAML file, or the dataset.yaml in a folder."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a data set's folder, or its YAML file.")
+    file = path / "dataset.yaml" if path.is_dir() else path
+    if not file.exists():
+        if (path.parent / file.name).exists():
+            raise InputError(f"{path} is part of a data set. Give the whole of it: {path.parent}")
+        raise InputError(
+            f"{path} has no dataset.yaml. Write one, with lines such as `task: segmentation` and "
+            "`classes: [sky, trail, grass]`."
+        )
+    description = read_yaml(file, Description)
+    description._path = file
+    return description

@@ -1,0 +1,44 @@
+"""Finding image files, and pairing them across folders by name."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from fieldsense.errors import InputError
+from fieldsense.formats.images import IMAGE_SUFFIXES
+from fieldsense.streams.stamps import order
+
+
+def image_files(folder: Path) -> Iterator[Path]:
+    """The images directly in a folder, in no order. A broken link is listed, to be reported when read."""
+    for entry in _entries(folder):
+        if entry.name.lower().endswith(IMAGE_SUFFIXES) and not entry.is_dir():
+            yield folder / entry.name
+
+
+def subfolders(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in _entries(folder) if entry.is_dir())
+
+
+def pair(folders: Mapping[str, Path], only: str | None = None) -> dict[str, dict[str, Path]]:
+    """Frame name -> key of `folders` -> file, in order of time. A frame may be absent from some folders."""
+    frames: dict[str, dict[str, Path]] = {}
+    for key, folder in folders.items():
+        for path in image_files(folder):
+            if only in (None, path.stem):
+                other = frames.setdefault(path.stem, {}).setdefault(key, path)
+                if other is not path:
+                    first, second = sorted([other, path])
+                    raise InputError(f"{first} and {second.name} are both frame {path.stem}. Remove one.")
+    return {name: frames[name] for name in sorted(frames, key=order)}
+
+
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Without what operating systems leave behind. A folder that does not exist is empty."""
+    try:
+        with os.scandir(folder) as entries:
+            yield from (entry for entry in entries if not entry.name.startswith((".", "__MACOSX", "@eaDir")))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from error

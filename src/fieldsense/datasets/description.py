@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     PositiveFloat,
     PrivateAttr,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -135,12 +136,12 @@ class Description(BaseModel):
         entry = self.sensors.get(sensor, SensorEntry())
         return entry.kind == "depth" if entry.kind else bool(entry.scale) or sensor.lower() == "depth"
 
-    @field_validator("classes", "sensors", "colors", mode="before")
+    @field_validator("classes", "sensors", mode="before")
     @classmethod
-    def _as_mapping(cls, given: Any, info: Any) -> Any:
-        if not isinstance(given, list) or info.field_name == "colors":
-            if isinstance(given, str) and info.field_name != "colors":
-                raise ValueError("write a list in brackets, such as [a, b].")
+    def _as_mapping(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str):
+            raise ValueError("write a list in brackets, such as [a, b].")
+        if not isinstance(given, list):
             return given or {}
         names = [_name(name) for name in given]
         if twice := [name for i, name in enumerate(names) if name in names[:i]]:

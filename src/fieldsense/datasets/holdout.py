@@ -34,9 +34,8 @@ def set_aside(
     share = np.minimum((totals * max(_CLASS_SHARE, 1.5 * fraction)).astype(int), all_but_one)
     val = _pick(_blocks(runs, round(wanted**0.5)), presence, share, wanted)
     if 2 * len(val) < wanted:
-        val = _pick(_blocks(runs, 1), presence, share, wanted) or _pick(
-            _blocks(runs, 1), presence, all_but_one, 1
-        )
+        singles = _blocks(runs, 1)
+        val = _pick(singles, presence, share, wanted) or _pick(singles, presence, all_but_one, 1)
     if not val:
         raise InputError(
             f"No frame of the {len(names)} in train can be spared for validation without losing a class. "

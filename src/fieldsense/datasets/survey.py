@@ -74,9 +74,9 @@ def survey(data: SegmentationData, frames: Sequence[Frame], fingerprints: bool =
         faults.append(str(UnlistedValues(first, unknown, data.description, len(others))))
     if counts[:, -1].any() and all(look.only_0_and_255 for look in looks) and _255_may_be_a_class(data):
         faults.append(
-            f"{frames[0].label_path.parent} has masks of only 0 and 255, and 255 is ignored. If it is a class, "
-            f"write `classes: {{{data.classes[0]}: 0, {data.classes[1]}: 255}}` in {data.description.path}, "
-            "with no `ignore`."
+            f"{frames[0].label_path.parent} has masks of only 0 and 255, and 255 is ignored. If it is a "
+            f"class, write `classes: {{{data.classes[0]}: 0, {data.classes[1]}: 255}}` in "
+            f"{data.description.path}, with no `ignore`."
         )
     depths_m = {}
     for sensor in (sensor for sensor in data.sensors if sensor.kind == "depth"):

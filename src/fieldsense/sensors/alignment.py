@@ -51,9 +51,9 @@ def grid_size(readings: Mapping[str, Reading], sensors: Sequence[Sensor], camera
         if sensor.camera is None:
             if not same_shape(size, grid):
                 raise InputError(
-                    f"{sensor.name} is {size_text(size)} and {reference.name} is {size_text(grid)}: another shape of "
-                    f"frame. Crop them to one view, or give {sensor.name} a camera of its own in the data "
-                    f"set: sensors: {{{sensor.name}: {{camera: {{fx: ..., fy: ..., cx: ..., cy: ...}}}}}}"
+                    f"{sensor.name} is {size_text(size)} and {reference.name} is {size_text(grid)}: another "
+                    f"shape of frame. Crop them to one view, or give {sensor.name} a camera of its own: "
+                    f"sensors: {{{sensor.name}: {{camera: {{fx: ..., fy: ..., cx: ..., cy: ...}}}}}}"
                 )
         elif camera is None:
             raise InputError(f"{sensor.name} has a camera of its own. Give the main camera too.")

@@ -1,0 +1,77 @@
+"""An audit as tables. Users' names go in as Text, so that brackets in them are never read as markup."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fieldsense.datasets.audit import Audit, SplitAudit
+from fieldsense.datasets.samples import counted, some
+from fieldsense.sensors.alignment import size_text
+from fieldsense.sensors.spec import Sensor
+
+_SHOWN = 20
+
+
+def print_audit(audit: Audit, console: Console) -> None:
+    console.print(Text(audit.name + (" (synthetic)" if audit.synthetic else ""), "bold"))
+    for table in (_sensors(audit), _splits(audit), _classes(audit)):
+        console.print()
+        console.print(table)
+    console.print()
+    for kind, color, sentences in (("warning", "yellow", audit.warnings), ("error", "red", audit.errors)):
+        for sentence in sentences[:_SHOWN]:
+            console.print(Text.assemble((f"{kind}: ", color), sentence), soft_wrap=True)
+        if len(sentences) > _SHOWN:
+            console.print(Text(f"... and {len(sentences) - _SHOWN} more", color))
+    if audit.sheet:
+        console.print(Text(f"Contact sheet: {audit.sheet}"), soft_wrap=True)
+    verdict = f"{counted(len(audit.errors), 'error')}, {counted(len(audit.warnings), 'warning')}."
+    console.print(Text(verdict, "bold red" if audit.errors else "bold green"))
+
+
+def _sensors(audit: Audit) -> Table:
+    table = _table(["sensor", "pixels", "values"], numbers=False)
+    for sensor in audit.sensors:
+        table.add_row(Text(sensor.name), f"{sensor.channels} x {sensor.dtype}", _values(sensor))
+    return table
+
+
+def _values(sensor: Sensor) -> str:
+    low, high = sensor.span
+    if sensor.kind == "depth":
+        return f"{low:.2f} to {high:.2f} m, at {sensor.scale or 1:g} m a unit"
+    return f"{low:.5g} to {high:.5g}"
+
+
+def _splits(audit: Audit) -> Table:
+    table = _table(["split", "frames", "unlabelled", "unpaired", "corrupt", "size"])
+    for name, split in audit.splits.items():
+        counts = split.frames, len(split.unlabelled), len(split.unpaired), len(split.corrupt)
+        table.add_row(name, *map(str, counts), some(map(size_text, split.sizes), 1))
+    return table
+
+
+def _classes(audit: Audit) -> Table:
+    table = _table(["class", *(title for name in audit.splits for title in (f"{name} pixels", "frames"))])
+    splits = audit.splits.values()
+    for i, (name, color) in enumerate(zip(audit.classes, audit.colors, strict=True)):
+        cells = (c for s in splits for c in (_share(s.class_pixels[i], s), str(s.class_frames[i])))
+        table.add_row(Text.assemble(("# ", f"#{bytes(color).hex()}"), name), *cells)
+    table.add_row("  (ignored)", *(c for s in splits for c in (_share(s.ignored_pixels, s), "")), style="dim")
+    return table
+
+
+def _share(pixels: int, split: SplitAudit) -> str:
+    if not pixels:
+        return "-"
+    share = pixels / (sum(split.class_pixels) + split.ignored_pixels)
+    return f"{share:.2%}" if share >= 1e-4 else "<0.01%"
+
+
+def _table(titles: Sequence[str], numbers: bool = True) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for i, title in enumerate(titles):
+        table.add_column(title, justify="right" if numbers and i else "left", overflow="fold")
+    return table

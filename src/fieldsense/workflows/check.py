@@ -1,0 +1,42 @@
+"""The `check` verb."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fieldsense.datasets.audit import Audit, audit
+from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.errors import InputError
+from fieldsense.formats.images import write_image
+from fieldsense.formats.outputs import claim
+from fieldsense.reports.contact_sheet import contact_sheet
+
+
+def check(dataset: Path | str, sheet: Path | str | None = None, force: bool = False) -> Audit:
+    """Read a whole data set, collect all that is wrong with it, and draw a contact sheet.
+
+    Faults in files are returned in `errors`. A description or a layout that cannot be understood raises
+    InputError, since nothing can be read without it.
+    """
+    data = SegmentationData(dataset)
+    path = _sheet_path(data, sheet)
+    claim(path, force)
+    result, surveys = audit(data)
+    picture = contact_sheet(data, surveys)
+    if picture is None:
+        return result
+    try:
+        write_image(path, picture)
+    except OSError as error:
+        note = f"{path} cannot be written: {error.strerror}. Choose another place with --sheet."
+        return replace(result, warnings=[*result.warnings, note])
+    return replace(result, sheet=path)
+
+
+def _sheet_path(data: SegmentationData, asked: Path | str | None) -> Path:
+    root = data.root.resolve()
+    if asked is None:
+        folder = root.parent if Path.cwd().is_relative_to(root) else Path()
+        return folder / f"{data.description.name}-check.png"
+    if any(Path(asked).resolve().is_relative_to((root / split).resolve()) for split in data.splits):
+        raise InputError(f"{asked} is among the data set's frames. Put the sheet somewhere else.")
+    return Path(asked)

@@ -58,7 +58,7 @@ def _classes(audit: Audit) -> Table:
     splits = audit.splits.values()
     for i, (name, color) in enumerate(zip(audit.classes, audit.colors, strict=True)):
         cells = (c for s in splits for c in (_share(s.class_pixels[i], s), str(s.class_frames[i])))
-        table.add_row(Text.assemble(("# ", f"#{bytes(color).hex()}"), name), *cells)
+        table.add_row(Text.assemble((" ", f"on #{bytes(color).hex()}"), " ", name), *cells)
     table.add_row("  (ignored)", *(c for s in splits for c in (_share(s.ignored_pixels, s), "")), style="dim")
     return table
 

@@ -136,6 +136,12 @@ class Description(BaseModel):
         entry = self.sensors.get(sensor, SensorEntry())
         return entry.kind == "depth" if entry.kind else bool(entry.scale) or sensor.lower() == "depth"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _task_is_asked_for(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A missing task is then reported with the choices."""
+        return {"task": None, **given}
+
     @field_validator("classes", "sensors", mode="before")
     @classmethod
     def _as_mapping(cls, given: Any, info: ValidationInfo) -> Any:

@@ -39,7 +39,7 @@ def probe_sensor(name: str, files: Sequence[Path], description: Description) -> 
     """A sensor and its usual size, from a sample of its files. The odd one out is reported when read."""
     folder, entry = files[0].parent, description.sensors.get(name, SensorEntry())
     patches, sizes = _sample(files)
-    dtype = _commonest([patch.dtype.name for patch in patches])
+    dtype: Any = _commonest([patch.dtype.name for patch in patches])
     patches = [patch for patch in patches if patch.dtype == dtype]
     size = _commonest(sizes)
     colored = any((np.ptp(patch, axis=2) > 0).any() for patch in patches if patch.shape[2] == 3)

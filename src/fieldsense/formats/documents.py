@@ -46,7 +46,7 @@ for _tag, _pattern in {
 def read_yaml(path: Path, model: type[Model]) -> Model:
     """Read and validate a file. Any fault is an InputError of one line."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # pasted from the web
         document = yaml.load(_BARE_COLOR.sub(r'\1"\2"', text), _Loader)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error

@@ -23,7 +23,7 @@ def contact_sheet(data: SegmentationData, surveys: Mapping[str, Survey]) -> Pict
     chosen = [item for split, found in surveys.items() for item in _choose(found, _FRAMES[split])]
     if not chosen:
         return None
-    font = ImageFont.load_default(15)
+    font = _font(14)
     titles = [*(sensor.name for sensor in data.sensors), "labels", f"labels over {data.sensors[0].name}"]
     columns = 2 if len(titles) <= 4 and len(chosen) > 1 else 1
     strip_width = len(titles) * (_TILE + _GAP) - _GAP + _MARGIN
@@ -38,7 +38,7 @@ def contact_sheet(data: SegmentationData, surveys: Mapping[str, Survey]) -> Pict
     draw = ImageDraw.Draw(sheet)
 
     heading = data.description.name + (" (synthetic)" if data.synthetic else "")
-    draw.text((_MARGIN, _MARGIN), heading, _INK, ImageFont.load_default(22))
+    draw.text((_MARGIN, _MARGIN), heading, _INK, _font(20))
     for i, (name, color) in enumerate(legend):
         x, y = _MARGIN + i % per_row * entry_width, _MARGIN + int((i // per_row + 1.5) * _LINE)
         draw.rectangle((x, y + 1, x + 16, y + 17), color, _INK)
@@ -52,6 +52,13 @@ def contact_sheet(data: SegmentationData, surveys: Mapping[str, Survey]) -> Pict
             if i < columns:
                 draw.text((x, y - _LINE + _GAP), titles[j], _INK, font)
     return np.asarray(sheet)
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Pillow's own font has no accents, Greek or Cyrillic."""
+    import matplotlib
+
+    return ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)
 
 
 def _choose(found: Survey, count: int) -> list[tuple[Frame, Size]]:

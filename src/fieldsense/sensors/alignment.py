@@ -129,7 +129,7 @@ def _lookup(source: Camera, target: Camera) -> tuple[NDArray[np.float32], NDArra
     else:
         points = rays @ source.matrix[:2].T
     unseen = ((points < -0.5) | (points > np.subtract(source.size, 0.5))).any(axis=2)
-    return np.ascontiguousarray(points.transpose(2, 0, 1), np.float32), unseen
+    return np.ascontiguousarray(points.transpose(2, 0, 1), np.float32), np.asarray(unseen)
 
 
 def _distortion(camera: Camera) -> NDArray[np.float64]:

@@ -21,6 +21,7 @@ _NOISY_LEVELS = 4  # mean deviation; weaker grain is what a working camera sees 
 _NOISY_DEPTH = 0.04  # likewise, as a fraction of the distance
 _LEAST_VALID = 0.015  # a lidar projected into the image fills more
 _CHANCE = 8  # standard errors: pure noise reaches about 4, and more after JPEG
+_LEAST_PIXELS = 32  # in a region; with fewer, not even a sharp picture could beat chance
 
 _FROZEN_S = 0.5
 _FROZEN_REPEATS = 5
@@ -118,7 +119,7 @@ def _plainly_alive(reading: Reading, sensor: Sensor) -> bool:
         deviations, valid = _log_deviations(sample)
         if np.count_nonzero(valid) < 4 * _LEAST_VALID * valid.size:
             return False
-        least_spread = 0.0
+        least_spread = 0.001  # above the rounding errors of a constant
     else:
         deviations = _levels(sample, sensor)
         deviations -= deviations.sum() / deviations.size
@@ -157,11 +158,12 @@ def _is_noise(deviations: NDArray[np.float32], valid: NDArray[np.bool_], least_s
         return False
     spread = np.sqrt(np.vdot(deviations, deviations) / count)
     means, cover = _region_means(deviations), _region_means(valid.astype(np.float32))
-    # With few pixels to a region, not even a sharp picture could beat chance.
     pixels = valid.size / means.size
-    if min(means.shape) < 2 or cover.max() * pixels < 4 * _CHANCE:
+    if min(means.shape) < 2 or cover.max() * pixels < _LEAST_PIXELS:
         return False
-    return bool((np.abs(means) <= spread * np.minimum(_CHANCE * np.sqrt(cover / pixels), cover)).all())
+    # The cap gives small frames, where chance is wide, the benefit of the doubt.
+    limits = spread * np.sqrt(cover) * min(_CHANCE / pixels**0.5, 0.7)
+    return bool((np.abs(means) <= limits).all())
 
 
 def _region_means(plane: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -122,7 +123,7 @@ def test_a_cut_video_is_reported(tmp_path, kept):
     ],
 )
 def test_frames_are_ordered_by_stamp(names):
-    assert sorted(names[::-1], key=order) == names
+    assert all(order(a) < order(b) for a, b in pairwise(names))
 
 
 def test_runs_end_at_gaps_and_at_new_sequences():

@@ -1,5 +1,6 @@
 """dataset.yaml: what a data set says about itself, whatever its task."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -200,3 +201,12 @@ def load_description(path: Path | str) -> Description:
     description = read_yaml(file, Description)
     description._path = file
     return description
+
+
+def enclosing_description(path: Path) -> Description | None:
+    """That of the data set in whose split this folder or file lies, if any."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link to a split still belongs where it lies)
+    for split in [path, *path.parents][:3]:
+        if split.name in SPLITS:
+            return load_description(split.parent) if (split.parent / "dataset.yaml").is_file() else None
+    return None

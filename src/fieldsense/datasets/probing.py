@@ -68,7 +68,7 @@ def probe_sensor(name: str, files: Sequence[Path], description: Description) -> 
         scale=entry.scale,
         camera=entry.camera and entry.camera.resized(entry.camera.size or size),
     )
-    if sensor.reading_dtype == "float32":
+    if depth or sensor.dtype != "uint8":
         values = [sensor.reading(patch, entry.scale) if depth else patch for patch in patches]
         sensor = sensor.model_copy(update={"span": _span(values, depth)})
     return sensor, size

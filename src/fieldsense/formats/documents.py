@@ -58,10 +58,14 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
         raise InputError(f"{path} is not YAML in UTF-8. Save it as plain UTF-8 text.") from error
     if not isinstance(document, dict | None):
         raise InputError(f"{path} should hold lines of the form `key: value`.")
+    return validated(document or {}, model, str(path))
+
+
+def validated(document: Mapping[str, Any], model: type[Model], source: str) -> Model:
     try:
-        return model.model_validate(document or {})
+        return model.model_validate(document)
     except ValidationError as error:
-        raise InputError(f"{path}: {_first_fault(error, model)}") from error
+        raise InputError(f"{source}: {_first_fault(error, model)}") from error
 
 
 def write_json(path: Path, document: Mapping[str, Any], force: bool = False) -> None:

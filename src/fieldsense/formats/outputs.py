@@ -1,5 +1,6 @@
 """Writing results without leaving half a file or replacing someone else's."""
 
+import hashlib
 import os
 import threading
 from pathlib import Path
@@ -31,3 +32,9 @@ def write_atomically(path: Path, content: bytes) -> None:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def cache_folder(content: bytes) -> Path:
+    """Where this user keeps what was worked out for this content. It need not exist yet."""
+    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(root, "fieldsense", hashlib.sha256(content).hexdigest()[:24])

@@ -1,6 +1,5 @@
 """AdapNet++: semantic segmentation from one sensor."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fieldsense.networks.backbones import create_backbone
+from fieldsense.networks.base import SegmentationNetwork, Supervised, ceil_div, crop
 from fieldsense.networks.blocks.conv import ConvBN
 from fieldsense.networks.blocks.decoder import Decoder, Features
 from fieldsense.networks.blocks.easpp import EASPP
@@ -21,7 +21,7 @@ SIZE_MULTIPLE = 32
 class Stream(nn.Module):
     """All that belongs to one sensor: the encoder, eASPP and the two skip convolutions.
 
-    Maps (N, 3, H, W), in multiples of 32, to `Features`.
+    Maps (N, 3, H, W) to the `Features` of that input padded to a multiple of 32.
     """
 
     def __init__(
@@ -35,44 +35,38 @@ class Stream(nn.Module):
         self.skip4 = ConvBN(channels4, skip_channels, relu=False)
 
     def forward(self, x: Tensor) -> Features:
-        x4, x8, x16 = self.encoder(x)
+        x4, x8, x16 = self.encoder(_pad(x))
         return Features(self.context(x16), self.skip8(x8), self.skip4(x4))
 
 
-class EncoderDecoder(nn.Module, ABC):
+class EncoderDecoder(SegmentationNetwork[Features]):
     """A network that ends in AdapNet++'s decoder, for inputs of any size."""
 
+    stride = 1
     decoder: Decoder
-    loss_weights: tuple[float, ...] = (1.0, 0.6, 0.5)
+    auxiliary_weights = 0.6, 0.5
 
-    @abstractmethod
-    def encode(self, *xs: Tensor) -> Features:
-        """Map one (N, 3, H, W) tensor a sensor, in multiples of 32, to the decoder's input."""
+    def fuse(self, features: Sequence[Features | None]) -> Features:
+        """The decoder's input, from that of each sensor."""
+        assert features[0] is not None
+        return features[0]
 
-    def forward(self, *xs: Tensor) -> Tensor:
-        """Map one normalised (N, 3, H, W) tensor a sensor to logits of (N, classes, H, W)."""
-        return _crop(self.decoder(self.encode(*map(_pad, xs))), xs[0], 1)
+    def decode(self, features: Sequence[Features | None]) -> Tensor:
+        return self.decoder(self.fuse(features))
 
-    def supervised(self, *xs: Tensor) -> list[Tensor]:
-        """The logits that `loss_weights` weigh: at full size, at 1/8 and at 1/4, rounded up."""
-        outputs = self.decoder.supervised(self.encode(*map(_pad, xs)))
-        return [_crop(logits, xs[0], stride) for logits, stride in zip(outputs, (1, 8, 4), strict=True)]
+    def supervised(self, *xs: Tensor) -> list[Supervised]:
+        """The logits at full size, at 1/8 and at 1/4."""
+        outputs = self.decoder.supervised(self.fuse(self.sense_all(xs)))
+        return [
+            Supervised(crop(logits, xs[0], stride), stride, weight)
+            for logits, stride, weight in zip(outputs, (1, 8, 4), (1, *self.auxiliary_weights), strict=True)
+        ]
 
 
 def _pad(x: Tensor) -> Tensor:
     height, width = x.shape[-2:]
-    extra_height, extra_width = (_ceil_div(n, SIZE_MULTIPLE) * SIZE_MULTIPLE - n for n in (height, width))
+    extra_height, extra_width = (ceil_div(n, SIZE_MULTIPLE) * SIZE_MULTIPLE - n for n in (height, width))
     return F.pad(x, (0, extra_width, 0, extra_height))
-
-
-def _crop(logits: Tensor, image: Tensor, stride: int) -> Tensor:
-    height, width = image.shape[-2:]
-    return logits[..., : _ceil_div(height, stride), : _ceil_div(width, stride)]
-
-
-def _ceil_div(n: int, divisor: int) -> int:
-    # No negative operand: ONNX rounds integer division towards zero.
-    return (n + divisor - 1) // divisor
 
 
 class AdapNetPP(EncoderDecoder):
@@ -97,8 +91,5 @@ class AdapNetPP(EncoderDecoder):
         dropout: float = 0.5,
     ) -> None:
         super().__init__()
-        self.stream = Stream(encoder, pretrained, skip_channels, rates, dropout)
+        self.streams = nn.ModuleList([Stream(encoder, pretrained, skip_channels, rates, dropout)])
         self.decoder = Decoder(classes, CHANNELS, skip_channels)
-
-    def encode(self, *xs: Tensor) -> Features:
-        return self.stream(*xs)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch import Tensor, nn
+from torch import nn
 
 from fieldsense.errors import InputError
 from fieldsense.networks.adapnet_pp import CHANNELS, DEFAULT_ENCODER, EncoderDecoder, Stream
+from fieldsense.networks.base import by_level
 from fieldsense.networks.blocks.decoder import Decoder, Features
 from fieldsense.networks.blocks.ssma import SSMABlock
 
@@ -14,13 +15,14 @@ from fieldsense.networks.blocks.ssma import SSMABlock
 class SSMA(EncoderDecoder):
     """An AdapNet++ stream a sensor, fused after eASPP and at both skips, and one decoder.
 
-    `streams[i]` serves `sensors[i]`, and loads the state of a trained `AdapNetPP.stream`.
+    `streams[i]` serves `sensors[i]`, and loads the state of a trained `AdapNetPP.streams[0]`.
 
     Args:
         sensors: Two or more names, in the order of the inputs.
         eta: The reduction ratio of the gate after eASPP.
         skip_eta: That of the two skips' gates.
         attention: Whether the decoder weighs the channels of the fused skips.
+        sensor_dropout: The chance that a training sample goes without a given sensor. It keeps one.
 
     The other arguments are those of `AdapNetPP`.
     """
@@ -38,11 +40,12 @@ class SSMA(EncoderDecoder):
         eta: int = 16,
         skip_eta: int = 6,
         attention: bool = True,
+        sensor_dropout: float = 0,
     ) -> None:
         super().__init__()
         if isinstance(sensors, str) or len(sensors) < 2:
             raise InputError(f"SSMA fuses two or more sensors, but got {sensors!r}. For one, use adapnet++.")
-        self.sensors = tuple(sensors)
+        self.sensors, self.sensor_dropout = tuple(sensors), sensor_dropout
         self.streams = nn.ModuleList(
             Stream(encoder, pretrained, skip_channels, rates, dropout) for _ in sensors
         )
@@ -52,9 +55,6 @@ class SSMA(EncoderDecoder):
         )
         self.decoder = Decoder(classes, CHANNELS, skip_channels, attention=attention)
 
-    def encode(self, *xs: Tensor) -> Features:
-        if len(xs) != len(self.sensors):
-            raise TypeError(f"Expected a tensor for each of {self.sensors}, but got {len(xs)}.")
-        by_sensor = [stream(x) for stream, x in zip(self.streams, xs, strict=True)]
-        by_level = zip(*by_sensor, strict=True)
-        return Features(*(fuse(*level) for fuse, level in zip(self.fusions, by_level, strict=True)))
+    def fuse(self, features: Sequence[Features | None]) -> Features:
+        levels = by_level(features, self.sensor_dropout * self.training, keep=1)
+        return Features(*(fuse(*level) for fuse, level in zip(self.fusions, levels, strict=True)))

@@ -18,8 +18,8 @@ _NO_RETURN = 65535
 class Sensor(BaseModel):
     """A sensor as training saw it.
 
-    `scale` is metres per stored unit of depth. `span` holds the stored values that the network sees as
-    black and white; it is fixed in training, so that no frame is ever scaled by its own contents.
+    `scale` is metres per stored unit of depth. `span` holds the values that the network sees as black
+    and white, in metres for depth. It is fixed in training, so that no frame is scaled by its own contents.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -31,10 +31,6 @@ class Sensor(BaseModel):
     scale: PositiveFloat | None = None
     span: tuple[float, float] = (0, 255)
     camera: Camera | None = None
-
-    @property
-    def reading_dtype(self) -> str:
-        return "uint8" if self.kind == "image" and self.dtype == "uint8" else "float32"
 
     def reading(self, pixels: NDArray[Any], scale: float | None = None) -> Reading:
         """Check an (H, W[, C]) frame and convert it. `scale` states the unit of integer depth."""
@@ -66,6 +62,8 @@ class Sensor(BaseModel):
         raise InputError(f"{self.name} has shape {shape}, but {wanted} is expected.")
 
     def _metres(self, pixels: NDArray[Any], scale: float | None) -> Reading:
+        if scale is not None and not 0 < scale < np.inf:
+            raise InputError(f"The scale of {self.name} must be above 0, not {scale}.")
         if pixels.dtype.kind == "f":
             valid = np.isfinite(pixels) & (pixels > 0)
             return np.where(valid, pixels * (scale or 1), 0).astype(np.float32, copy=False)
@@ -73,7 +71,8 @@ class Sensor(BaseModel):
         if scale is None:
             raise InputError(
                 f"{self.name} is {pixels.dtype} in an unknown unit (training saw {self.dtype}). "
-                f'Give float metres, or state the metres per unit, as in scales={{"{self.name}": 0.001}}.'
+                f'Give float metres, or state the metres per unit: scales={{"{self.name}": 0.001}} '
+                f"or --scale {self.name}=0.001."
             )
         metres = np.multiply(pixels, scale, dtype=np.float32)
         if pixels.dtype != np.uint8:

@@ -1,0 +1,158 @@
+"""The peer: segmentation_models.pytorch's DeepLabV3+, with the sensors stacked as channels.
+
+It gets every speed-up of ours that applies to any network: precision, memory format, the allocator's
+settings, quick depthwise gradients, and frames held in memory. It trains on the whole train split.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import segmentation_models_pytorch as smp
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.engines.graph import Graph
+from fieldsense.engines.variants import VARIANTS
+from fieldsense.metrics.segmentation import Scores, confusion
+from fieldsense.sensors.alignment import Size, align, resize_nearest
+from fieldsense.sensors.spec import Reading, Sensor
+from fieldsense.training.augment import random_view, warp_labels, warp_picture
+from fieldsense.training.config import Augmentation
+from fieldsense.training.export import quantise
+from fieldsense.training.machine import Machine
+
+ENCODERS = {
+    "mobilenetv3": ("tu-mobilenetv3_large_100.ra_in1k", 2e-3),
+    "resnet18": ("tu-resnet18.a1_in1k", 1e-3),
+}
+_BATCH, _CROP, _WARM_UP = 8, (256, 256), 0.03
+_VIEWS = Augmentation(scale=(0.75, 1.5), rotation_deg=0, skew=0)
+
+
+def stack(readings: Mapping[str, Reading], sensors: Sequence[Sensor]) -> Reading:
+    """(H, W, C) uint8, each sensor over its own span."""
+    planes = []
+    for sensor in sensors:
+        reading, (low, high) = readings[sensor.name], sensor.span
+        if reading.dtype != np.uint8:
+            reading = np.clip((reading - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
+        planes.append(reading)
+    return np.dstack(planes)
+
+
+class Network(nn.Module):
+    """(N, H, W, C) uint8 of any size to (N, classes, H, W) logits."""
+
+    def __init__(self, encoder: str, channels: int, classes: int, pretrained: bool = True) -> None:
+        super().__init__()
+        weights = "imagenet" if pretrained else None
+        self.net = smp.DeepLabV3Plus(
+            ENCODERS[encoder][0], encoder_weights=weights, in_channels=channels, classes=classes
+        )
+
+    def forward(self, frames: Tensor) -> Tensor:
+        height, width = map(int, frames.shape[1:3])
+        x = (frames.permute(0, 3, 1, 2).float() - 114) / 58
+        if height % 16 or width % 16:
+            return self.net(F.pad(x, (0, -width % 16, 0, -height % 16), "replicate"))[..., :height, :width]
+        return self.net(x)
+
+
+@dataclass
+class Peer:
+    network: Network
+    data: SegmentationData
+    steps: int = 0
+
+    def miou(self, split: str, black: str | None = None) -> float:
+        """In fp32, on whole frames. The sensor `black` delivers zeros."""
+        data, matrices = self.data, []
+        self.network.eval()
+        for frame in data.frames(split):
+            sample = data.read(frame)
+            readings = align(sample.readings, data.sensors, data.camera)
+            if black:
+                readings[black] = np.zeros_like(readings[black])
+            with torch.no_grad():
+                logits = self.network(torch.from_numpy(stack(readings, data.sensors)[None]))
+            labels = resize_nearest(logits[0].max(0).indices.byte().numpy(), sample.labels.shape[::-1])
+            matrices.append(confusion(sample.labels, labels, len(data.classes)))
+        return Scores(np.sum(matrices, axis=0)).miou
+
+    def engines(self, folder: Path, size: Size) -> dict[str, Callable[[], object]]:
+        """A call for each variant that runs here: a stacked uint8 frame in, full-size labels out."""
+        data = self.data
+        samples = [data.read(frame) for frame in data.frames("train")[:8]]
+        frames = [
+            stack(align(s.readings, data.sensors, data.camera, size), data.sensors)[None] for s in samples
+        ]
+        folder.mkdir(parents=True, exist_ok=True)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.onnx.export(
+                _Labels(self.network).eval(),
+                (torch.from_numpy(frames[0]),),
+                folder / "graph.onnx",
+                input_names=["frame"],
+                output_names=["labels"],
+                opset_version=19,
+                dynamo=False,
+            )
+        quantise(folder, ({"frame": frame} for frame in frames))
+        graphs = {name: Graph(folder, variant) for name, variant in VARIANTS.items() if variant.runs_here()}
+        return {name: lambda g=graph: g({"frame": frames[0]}, ("labels",)) for name, graph in graphs.items()}
+
+
+class _Labels(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.network(frames).argmax(1).to(torch.uint8)
+
+
+def train_peer(
+    data: SegmentationData, encoder: str, minutes: float, seed: int, pretrained: bool = True
+) -> Peer:
+    torch.manual_seed(seed)
+    rng, classes = np.random.default_rng(seed), len(data.classes)
+    samples = [data.read(frame) for frame in data.frames("train")]
+    frames = [stack(align(s.readings, data.sensors, data.camera), data.sensors) for s in samples]
+    labels = [resize_nearest(s.labels, s.size) for s in samples]
+    pixels = np.sum([np.bincount(one.ravel(), minlength=256)[:classes] for one in labels], axis=0)
+    lit = np.repeat([s.kind == "image" for s in data.sensors], [s.channels for s in data.sensors])
+
+    def crop(index: int) -> tuple[Reading, Reading]:
+        view = random_view(labels[index].shape[::-1], _CROP, None, _VIEWS, rng)
+        gains = np.diag(np.where(lit, rng.uniform(0.75, 1.25), 1))
+        picture = cv2.transform(warp_picture(frames[index], view, _CROP), gains)
+        return picture.reshape(*_CROP, -1), warp_labels(labels[index], view, _CROP)
+
+    machine = Machine.choose()
+    peer = Peer(Network(encoder, len(lit), classes, pretrained).to(machine.device), data)
+    weights = torch.tensor(
+        1 / np.log(1.1 + pixels / pixels.sum()), dtype=torch.float32, device=machine.device
+    )
+    with machine.tuned(peer.network):
+        optimizer = torch.optim.AdamW(peer.network.parameters(), fused=True)
+        started = time.perf_counter()
+        while (done := (time.perf_counter() - started) / (60 * minutes)) < 1:
+            optimizer.param_groups[0]["lr"] = ENCODERS[encoder][1] * min(done / _WARM_UP, (1 - done) ** 0.9)
+            batch = zip(*map(crop, rng.choice(len(frames), _BATCH, len(frames) < _BATCH)), strict=True)
+            x, y = (torch.from_numpy(np.stack(part)).to(machine.device) for part in batch)
+            with torch.autocast(machine.device, torch.bfloat16, machine.precision == "bf16-mixed"):
+                logits = peer.network(x)
+            optimizer.zero_grad()
+            F.cross_entropy(logits.float(), y.long(), weights, ignore_index=255).backward()
+            optimizer.step()
+            peer.steps += 1
+    peer.network.cpu()
+    return peer

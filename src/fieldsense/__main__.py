@@ -1,0 +1,3 @@
+from fieldsense.cli.main import main
+
+main()

@@ -1,0 +1,121 @@
+"""`fast`: a light encoder for each sensor, SSMA gates and slim decoders."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fieldsense.networks.base import SegmentationNetwork, Supervised, by_level, crop, enlarge
+from fieldsense.networks.blocks.conv import ConvBN
+from fieldsense.networks.blocks.easpp import EASPP
+from fieldsense.networks.blocks.ssma import SSMABlock
+from fieldsense.networks.encoders import create_encoder
+
+Pyramid = Sequence[Tensor]
+"""Features at each of `STRIDES`."""
+
+STRIDES = 4, 8, 16, 32
+LARGE: dict[str, Any] = {
+    "encoder": "resnet50.a1_in1k",
+    "side_encoder": "resnet18.a1_in1k",
+    "widths": (64, 96, 192, 256),
+}
+
+
+class Stream(nn.Module):
+    """An ImageNet encoder, with each level brought to its width: (N, 3, H, W) to a `Pyramid`."""
+
+    def __init__(self, encoder: str, pretrained: bool | Path, widths: Sequence[int]) -> None:
+        super().__init__()
+        model: Any = create_encoder(encoder, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
+        channels = model.feature_info.channels()
+        if encoder.startswith("mobilenet"):
+            # Their last layer only widens the features sixfold, for the classifier.
+            channels[-1] = model.blocks[-1][0].conv.in_channels
+            model.blocks[-1] = nn.Identity()
+        self.encoder = model
+        self.project = nn.ModuleList(ConvBN(c, w, relu=False) for c, w in zip(channels, widths, strict=True))
+
+    def forward(self, x: Tensor) -> Pyramid:
+        if self.training and len(x) == 1 and max(x.shape[2:]) <= STRIDES[-1]:
+            x = F.pad(x, (0, STRIDES[-1]))  # batch norm needs two values
+        return [project(level) for project, level in zip(self.project, self.encoder(x), strict=True)]
+
+
+class Decoder(nn.Module):
+    """eASPP at the top of a `Pyramid`, then one 3x3 convolution a level on the way down."""
+
+    def __init__(self, classes: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.context = nn.Sequential(EASPP(widths[-1], widths[-1], rates=(1, 2, 4)), nn.ReLU(inplace=True))
+        finer, coarser = widths[-2::-1], widths[:0:-1]
+        self.narrow = nn.ModuleList(ConvBN(c, f, relu=False) for c, f in zip(coarser, finer, strict=True))
+        self.refine = nn.ModuleList(ConvBN(width, width, 3) for width in finer)
+        self.classify = nn.Conv2d(widths[0], classes, 1)
+        self.auxiliary = nn.Conv2d(widths[-2], classes, 1)
+
+    def forward(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:
+        """Logits at 1/4, and auxiliary ones at 1/16."""
+        levels = [self.context(pyramid[-1])]
+        for narrow, refine, skip in zip(self.narrow, self.refine, pyramid[-2::-1], strict=True):
+            levels.append(refine(F.relu(crop(enlarge(narrow(levels[-1]), 2), skip) + skip)))
+        return self.classify(levels[-1]), self.auxiliary(levels[1])
+
+
+class Fast(SegmentationNetwork[Pyramid]):
+    """Segmentation from any subset of `sensors`.
+
+    The streams never read each other, so a sensor that is left out costs nothing and disturbs nothing.
+    Two or more are fused by gates. One alone has a decoder of its own, trained at every step.
+
+    Args:
+        encoder: The timm name of the first sensor's encoder.
+        side_encoder: That of the others'.
+        pretrained: True for ImageNet weights, or a safetensors file of them if the encoders are the same.
+        widths: The channels at each of `STRIDES`.
+    """
+
+    stride = STRIDES[0]
+
+    def __init__(
+        self,
+        sensors: Sequence[str],
+        classes: int,
+        encoder: str = "mobilenetv3_large_100.ra_in1k",
+        pretrained: bool | Path = False,
+        *,
+        side_encoder: str = "mobilenetv3_small_100.lamb_in1k",
+        widths: Sequence[int] = (32, 64, 96, 128),
+    ) -> None:
+        super().__init__()
+        count = len(sensors)
+        self.streams = nn.ModuleList(
+            Stream(side_encoder if i else encoder, pretrained, widths) for i in range(count)
+        )
+        self.solo = nn.ModuleList(Decoder(classes, widths) for _ in sensors)
+        if count > 1:
+            self.gates = nn.ModuleList(SSMABlock(width, count, 4 * count, gate_kernel=1) for width in widths)
+            self.joint = Decoder(classes, widths)
+
+    def decode(self, features: Sequence[Pyramid | None]) -> Tensor:
+        present = [i for i, one in enumerate(features) if one is not None]
+        if len(present) == 1:
+            return self.solo[present[0]](features[present[0]])[0]
+        return self.joint(self._fuse(features))[0]
+
+    def supervised(self, *xs: Tensor) -> list[Supervised]:
+        features = self.sense_all(xs)
+        outputs = [(decoder(one), 1.0) for decoder, one in zip(self.solo, features, strict=True)]
+        if len(xs) > 1:
+            outputs = [(self.joint(self._fuse(features)), 1.0), *((pair, 0.5) for pair, _ in outputs)]
+        return [
+            Supervised(crop(logits, xs[0], stride), stride, weight * share)
+            for pair, weight in outputs
+            for logits, stride, share in zip(pair, (4, 16), (1, 0.3), strict=True)
+        ]
+
+    def _fuse(self, features: Sequence[Pyramid | None]) -> Pyramid:
+        levels = by_level(features, dropout=0.25 * self.training, keep=2)
+        return [gate(*level) for gate, level in zip(self.gates, levels, strict=True)]

@@ -1,0 +1,22 @@
+"""A model in a few lines."""
+
+from fieldsense.reports.progress import duration
+from fieldsense.runtime.manifest import Manifest
+from fieldsense.sensors.alignment import size_text
+
+
+def model_facts(manifest: Manifest) -> dict[str, str]:
+    facts = {
+        "Architecture": f"{manifest.architecture.name}, {manifest.parameters / 1e6:.1f} M parameters",
+        "Sensors": ", ".join(sensor.name for sensor in manifest.sensors),
+        "Working size": size_text(manifest.size),
+    }
+    if made := manifest.training:
+        facts["Training"] = (
+            f"{made.steps} steps in {duration(made.seconds)} on {made.device}, seed {made.seed}"
+        )
+        facts["Command"] = made.command
+    for name, trial in manifest.variants.items():
+        verdict = "kept" if trial.kept else "rejected"
+        facts[name] = f"{trial.ms:.1f} ms, {-100 * trial.loss + 0:+.2f} points against fp32: {verdict}"
+    return facts

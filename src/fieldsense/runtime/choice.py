@@ -1,0 +1,108 @@
+"""Choosing the fastest variant that gives the right answers on this machine."""
+
+import json
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldsense.engines.graph import Graph, timings_ms
+from fieldsense.engines.variants import VARIANTS, Arrays, Variant, machine_id
+from fieldsense.errors import InputError
+from fieldsense.formats.documents import suggestion
+from fieldsense.formats.outputs import cache_folder, write_atomically
+from fieldsense.runtime.folder import PROBE
+from fieldsense.runtime.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+_AGREEMENT = 0.99
+"""What a variant needs on the stored input, unless it passed validation with less."""
+_DRIFT = 0.01
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A stored input, and what the fp32 network made of it. The first output holds the task's answers."""
+
+    inputs: Arrays
+    outputs: tuple[str, ...]
+    answers: NDArray[Any]
+
+    def save(self, folder: Path) -> None:
+        arrays: dict[str, Any] = {"outputs": np.array(self.outputs), "answers": self.answers, **self.inputs}
+        np.savez_compressed(folder / PROBE, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            with np.load(folder / PROBE, allow_pickle=False) as file:
+                inputs = dict(file)
+            outputs, answers = tuple(inputs.pop("outputs").tolist()), inputs.pop("answers")
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise InputError(f"{folder / PROBE} is missing or damaged. Copy the model again.") from error
+        return cls(inputs, outputs, answers)
+
+    def measure(self, graph: Graph) -> tuple[float, float] | None:
+        """The share of equal answers and the time in ms, or None if the engine cannot run the graph."""
+        try:
+            answers = graph(self.inputs, self.outputs)[0]
+        except Exception as error:  # Each engine and driver has its own types.
+            log.warning("%s is left out: %s", graph.variant.name, " ".join(str(error).split())[:200])
+            return None
+        times = timings_ms(lambda: graph(self.inputs, self.outputs), seconds=0.3)
+        return float(np.mean(answers == self.answers)), float(np.median(times))
+
+
+def choose(folder: Path, manifest: Manifest, engine: str | None = None) -> Variant:
+    """The fastest sound variant: of all, of one engine, or the one of that name."""
+    names = dict.fromkeys([*(variant.engine for variant in VARIANTS.values()), *VARIANTS])
+    if engine and engine not in names:
+        raise InputError(f"There is no engine named {engine}. {suggestion(engine, names)}")
+    sound = ranking(folder, manifest)
+    for variant in sound:
+        if engine in (None, variant.engine, variant.name):
+            return variant
+    if not sound:
+        raise InputError(f"No engine gives the stored answers of {folder}. Copy the model folder again.")
+    raise InputError(
+        f"{engine} does not run {folder} here, or not accurately enough. "
+        f"Choose from: {', '.join(variant.name for variant in sound)}."
+    )
+
+
+def ranking(folder: Path, manifest: Manifest) -> list[Variant]:
+    """The sound variants, fastest first. On a new machine they are measured once."""
+    machine = machine_id()
+    if machine == manifest.machine:
+        return _by_time({name: trial.ms for name, trial in manifest.variants.items() if trial.kept})
+    cache = cache_folder(manifest.model_dump_json().encode()) / f"{machine}.json"
+    if cache.exists():
+        return _by_time(json.loads(cache.read_bytes()))
+    log.info("Checking and timing the engines on this machine, once.")
+    times = dict(_sound_times(folder, manifest))
+    if times:
+        with suppress(OSError):  # a robot's disk may be read-only
+            write_atomically(cache, json.dumps(times).encode())
+    return _by_time(times)
+
+
+def _sound_times(folder: Path, manifest: Manifest) -> Iterable[tuple[str, float]]:
+    probe = Probe.load(folder)
+    for name, variant in VARIANTS.items():
+        trial = manifest.variants.get(name)
+        if (trial and not trial.kept) or variant.file not in manifest.files or not variant.runs_here():
+            continue
+        needed = min(_AGREEMENT, trial.agreement - _DRIFT) if trial else _AGREEMENT
+        if (measured := probe.measure(Graph(folder, variant))) and measured[0] >= needed:
+            yield name, measured[1]
+
+
+def _by_time(times: dict[str, float]) -> list[Variant]:
+    return [VARIANTS[name] for name in sorted(times, key=times.__getitem__) if name in VARIANTS]

@@ -1,0 +1,79 @@
+"""The model folder: opened without running anything in it, and written whole or not at all."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from fieldsense.errors import InputError
+from fieldsense.runtime.manifest import FORMAT, Manifest
+
+MANIFEST = "model.json"
+WEIGHTS = "weights.safetensors"
+PROBE = "probe.npz"
+HISTORY = "history.json"
+REPORT = "report.html"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a model: it has no {MANIFEST}. Give the --out folder of `train`.")
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(f"{path} is in format {document['format']}, too new. Upgrade fieldsense.")
+        return Manifest.model_validate(document)
+    except (ValidationError, json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Copy the whole model folder again.") from error
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    files = tuple(sorted(path.name for path in folder.iterdir() if path.name != MANIFEST))
+    text = manifest.model_copy(update={"files": files}).model_dump_json(indent=2)
+    (folder / MANIFEST).write_text(f"{text}\n", encoding="utf-8")
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    try:
+        return json.loads((folder / HISTORY).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder / HISTORY} is missing or damaged. Copy the model folder again.") from error
+
+
+def claim_folder(out: Path, force: bool) -> None:
+    """Refuse a destination that is in use. Even `force` replaces nothing but a model."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if not (out / MANIFEST).is_file():
+        raise InputError(f"{out} exists and is not a model. Give --out a new or empty folder.")
+    if not force:
+        raise InputError(f"{out} already holds a model. Use another --out, or --force to replace it.")
+
+
+@contextmanager
+def building(out: Path, force: bool) -> Iterator[Path]:
+    """A folder to fill, which then takes the place of `out`. Files that the user put there are kept."""
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        yield new
+        claim_folder(out, force)
+        if not (out / MANIFEST).exists():
+            new.replace(out)
+            return
+        replaced = {"graph-int8.onnx", *(path.name for path in new.iterdir())}
+        # Outside the scratch folder, so that a failure below leaves the old model on disk.
+        old = out.rename(Path(scratch).with_name(f"{Path(scratch).name}-old"))
+        new.rename(out)
+        for path in old.iterdir():
+            if path.name not in replaced:
+                path.rename(out / path.name)
+        shutil.rmtree(old)

@@ -1,0 +1,73 @@
+"""model.json: everything about a model that is not a tensor."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.spec import Sensor
+
+FORMAT = 1
+MAX_SENSORS = 6
+"""A graph has outputs for every subset of its sensors, which doubles with each."""
+
+Level = Annotated[int, Field(ge=0, le=255)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Architecture(Record):
+    """A name in the registry, and the constructor's options."""
+
+    name: str
+    options: dict[str, Any] = {}
+
+
+class Trial(Record):
+    """How a variant did in training, against the fp32 network.
+
+    `loss` is the fall in the task's score on validation data, `agreement` the share of equal answers on
+    the stored input, and `ms` the time for that input.
+    """
+
+    loss: float
+    agreement: float
+    ms: float
+    kept: bool
+
+
+class Provenance(Record):
+    """What made the model. `seconds` counts optimisation only."""
+
+    command: str
+    seed: int
+    steps: int
+    seconds: float
+    device: str
+    frames: dict[str, int]
+    config: dict[str, Any]
+    versions: dict[str, str]
+
+
+class Manifest(Record):
+    """`size` is the working size. `temperatures` calibrate each subset of sensors, by `subset_key`."""
+
+    format: Literal[1] = 1
+    task: Literal["segmentation"]
+    architecture: Architecture
+    classes: tuple[str, ...] = Field(max_length=255)
+    colors: tuple[tuple[Level, Level, Level], ...]
+    sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=MAX_SENSORS)
+    encodings: dict[str, str] = {}
+    camera: Camera | None
+    size: tuple[PositiveInt, PositiveInt]
+    synthetic: bool = False
+    parameters: int = 0
+    temperatures: dict[str, PositiveFloat] = {}
+    validation: dict[str, float] = {}
+    machine: str = ""
+    variants: dict[str, Trial] = {}
+    training: Provenance | None = None
+    files: tuple[str, ...] = ()

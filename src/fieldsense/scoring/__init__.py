@@ -1,0 +1,1 @@
+"""Running a model over labelled frames, one module a task."""

@@ -1,0 +1,45 @@
+"""Temperatures that make a model's confidence the chance of being right."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldsense.datasets.segmentation import Sample
+from fieldsense.metrics.segmentation import UNKNOWN
+from fieldsense.runtime.segmentation import softmax
+from fieldsense.runtime.subsets import subset_key, subsets
+from fieldsense.scoring.segmentation import Examiner
+from fieldsense.sensors.alignment import resize_nearest
+
+_CANDIDATES = np.geomspace(0.25, 8, 51)
+_PIXELS_A_FRAME = 1000
+
+
+def temperature_losses(logits: NDArray[np.float32], labels: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """At each candidate, the log loss of confidence as a forecast of being right. `logits` is (C, N)."""
+    right = logits.argmax(axis=0) == labels
+    confidence = np.array([softmax(logits, t).max(axis=0) for t in _CANDIDATES], np.float64)
+    return -np.log(np.where(right, confidence, 1 - confidence).clip(1e-6)).sum(axis=1)
+
+
+def best_temperature(losses: NDArray[np.float64]) -> float:
+    return float(_CANDIDATES[losses.argmin()]) if losses.any() else 1
+
+
+def temperatures(examiner: Examiner) -> dict[str, float]:
+    """One for each subset of the sensors, since a model that has lost one should be less sure."""
+
+    def losses(sample: Sample) -> NDArray[np.float64]:
+        rows = np.zeros((len(examiner.choices), len(_CANDIDATES)))
+        for row, used in zip(rows, examiner.choices, strict=True):
+            result = examiner.run(sample.readings, used)
+            if result.logits and not result.faults:
+                labels = resize_nearest(sample.labels, result.logits.size).ravel()
+                known = np.flatnonzero(labels != UNKNOWN)
+                chosen = known[:: len(known) // _PIXELS_A_FRAME + 1]
+                logits = result.logits.enlarged().reshape(-1, labels.size)
+                row += temperature_losses(logits[:, chosen], labels[chosen])
+        return rows
+
+    totals = np.sum(list(examiner.each(losses, "Calibrating")), axis=0)
+    keys = map(subset_key, subsets(len(examiner.model.sensors)))
+    return dict(zip(keys, map(best_temperature, totals), strict=True))

@@ -1,0 +1,65 @@
+"""Random changes of view and of light."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from fieldsense.sensors.alignment import Size
+from fieldsense.sensors.degrade import DEGRADATIONS, STRENGTHS, applies, degrade
+from fieldsense.sensors.spec import Reading, Sensor
+from fieldsense.training.config import Augmentation
+
+
+def random_view(
+    frame: Size, crop: Size, focus: tuple[int, int] | None, settings: Augmentation, rng: Generator
+) -> NDArray[np.float64]:
+    """The 2x3 map from a crop's pixels to the frame's. The crop holds the point `focus`, if given."""
+    zoom = math.exp(rng.uniform(*np.log(sorted(settings.scale))))
+    angle = math.radians(rng.uniform(-1, 1) * settings.rotation_deg)
+    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    side = -1 if settings.flip and rng.random() < 0.5 else 1
+    linear = turn @ np.array([[side, rng.uniform(-1, 1) * settings.skew], [0, 1]]) / zoom
+
+    middle, reach = (np.array(frame) - 1) / 2, np.array(crop) / zoom / 2
+    room, draw = np.abs(np.array(frame) / 2 - reach), rng.uniform(-1, 1, 2)
+    # Overshooting and clipping shows the frame's edges as often as its middle.
+    offset = 1.2 * draw * room if focus is None else focus - middle + 0.8 * draw * reach
+    centre = middle + np.clip(offset, -room, room)
+    return np.column_stack([linear, centre - linear @ ((np.array(crop) - 1) / 2)])
+
+
+def warp_picture(picture: Reading, view: NDArray[np.float64], crop: Size) -> Reading:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpAffine(picture, view, crop, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return warped.reshape(*crop[::-1], -1)
+
+
+def warp_labels(labels: NDArray[np.uint8], view: NDArray[np.float64], crop: Size) -> Reading:
+    return cv2.warpAffine(labels, view, crop, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP, borderValue=255)
+
+
+def relight(picture: Reading, settings: Augmentation, rng: Generator) -> Reading:
+    """Exposure, contrast, colour and vignetting, on levels from 0 to 255."""
+    channels = picture.shape[2]
+    gain, contrast, saturation = 1 + rng.uniform(-1, 1, 3) * (
+        settings.gain,
+        settings.contrast,
+        settings.colour,
+    )
+    tint = gain * (1 + rng.uniform(-1, 1, (channels, 1)) * settings.colour / 4 * (channels > 1))
+    mix = saturation * np.eye(channels) + (1 - saturation) / channels
+    lift = tint * (1 - contrast) * picture[::8, ::8].mean() + rng.uniform(-1, 1) * settings.brightness
+    lit = cv2.transform(picture, np.hstack([tint * contrast * mix, lift])).reshape(picture.shape)
+    if rng.random() < settings.vignette:
+        y, x = (np.linspace(-1, 1, length, dtype=np.float32) ** 2 for length in picture.shape[:2])
+        lit = (lit * (1 - rng.uniform(0.1, 0.3) * (y[:, None] + x))[..., None]).astype(picture.dtype)
+    return lit if lit.dtype == np.uint8 else lit.clip(0, 255)
+
+
+def spoil(reading: Reading, sensor: Sensor, is_reference: bool, rng: Generator) -> Reading:
+    """One of the conditions that this sensor may meet, at some strength."""
+    name = rng.choice([name for name in DEGRADATIONS if applies(name, sensor, is_reference)])
+    return degrade(reading, sensor, str(name), int(rng.choice(STRENGTHS)), rng)

@@ -1,0 +1,126 @@
+"""`train` for any task: optimise, export, check the variants, and write the model folder."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from safetensors.torch import save
+from torch import nn
+
+from fieldsense.engines.graph import Graph
+from fieldsense.engines.variants import Arrays, machine_id
+from fieldsense.reports.progress import duration
+from fieldsense.runtime.choice import Probe, choose
+from fieldsense.runtime.folder import HISTORY, REPORT, WEIGHTS, building, write_manifest
+from fieldsense.runtime.manifest import Manifest, Provenance
+from fieldsense.sensors.alignment import Size
+from fieldsense.training.config import Config
+from fieldsense.training.export import REFERENCE, export, quantise, try_variants
+from fieldsense.training.loop import Run, Stage
+from fieldsense.training.machine import Machine
+
+log = logging.getLogger(__name__)
+
+_RECORDED = "fieldsense", "torch", "timm", "lightning", "onnx", "openvino", "nncf", "numpy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked of `train`."""
+
+    dataset: Path
+    out: Path
+    model: str | None
+    sensors: Sequence[str] | None
+    minutes: float | None
+    steps: int | None
+    seed: int
+    size: Size | None
+    start: Path | None
+    config: Config
+
+
+class Task(Protocol):
+    """What a task brings to training. Its constructor takes the `Request` and the `Machine`."""
+
+    network: nn.Module
+    manifest: Manifest
+    frames: dict[str, Sequence[str]]
+    """The names of the training and the validation samples."""
+    default_steps: int
+    tolerance: float
+    """How far a variant's validation scores may fall."""
+
+    def stages(self) -> list[Stage]: ...
+
+    def exported(self) -> tuple[nn.Module, list[Arrays], tuple[str, ...]]:
+        """The module to export, inputs of two sizes, and its outputs' names, the main answer first."""
+
+    def calibration(self) -> Iterator[Arrays]:
+        """Training inputs, for int8."""
+
+    def scores(self, graph: Graph) -> list[float]:
+        """On validation data. Higher is better."""
+
+    def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
+        """The manifest with what validation adds to it, and the report."""
+
+
+def run_job(task: Task, request: Request, machine: Machine, command: str, force: bool) -> None:
+    # Named by all that shapes the run, so that only the same command resumes it.
+    identity = repr(
+        (request.minutes, request.steps, request.seed, request.start, request.config, task.frames)
+    )
+    digest = hashlib.sha256((identity + task.manifest.model_dump_json()).encode()).hexdigest()[:12]
+    out = request.out.resolve()
+    run = Run(
+        task.stages(),
+        machine,
+        out.with_name(f"{out.name}.training") / f"{digest}.checkpoint",
+        steps=request.steps or task.default_steps,
+        minutes=request.minutes,
+        seed=request.seed,
+    )
+    run.fit()
+    log.info("Trained for %d steps in %s. Exporting.", run.pace.steps_taken, duration(run.pace.elapsed_s))
+    provenance = Provenance(
+        command=command,
+        seed=request.seed,
+        steps=run.pace.steps_taken,
+        seconds=run.pace.elapsed_s,
+        device=str(machine),
+        frames={split: len(names) for split, names in task.frames.items()},
+        config=request.config.model_dump(mode="json"),
+        versions={name: metadata.version(name) for name in _RECORDED},
+    )
+    with building(out, force) as folder:
+        manifest = _package(task, folder).model_copy(update={"training": provenance})
+        manifest, report = task.finish(manifest, folder, run.history)
+        (folder / REPORT).write_text(report, encoding="utf-8")
+        (folder / HISTORY).write_text(json.dumps(run.history), encoding="utf-8")
+        write_manifest(folder, manifest)
+    run.checkpoint.unlink()
+    log.info("Wrote %s. It runs on %s here.", request.out, choose(out, manifest).name)
+
+
+def _package(task: Task, folder: Path) -> Manifest:
+    network = task.network.to(memory_format=torch.contiguous_format)
+    (folder / WEIGHTS).write_bytes(save({key: x.contiguous() for key, x in network.state_dict().items()}))
+    module, examples, outputs = task.exported()
+    export(module, examples, outputs, folder)
+    probe = Probe(examples[0], outputs[:1], Graph(folder, REFERENCE)(examples[0], outputs[:1])[0])
+    probe.save(folder)
+    log.info("Calibrating int8, and checking each engine on validation data.")
+    quantise(folder, task.calibration())
+    found = {
+        "variants": try_variants(folder, probe, task.scores, task.tolerance),
+        "machine": machine_id(),
+        "parameters": sum(weight.numel() for weight in network.parameters()),
+    }
+    return task.manifest.model_copy(update=found)

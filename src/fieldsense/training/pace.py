@@ -1,0 +1,109 @@
+"""How a budget of steps or seconds becomes each stage's length and learning rate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Literal
+
+Schedule = Literal["trapezoid", "poly"]
+
+_WARM_UP = 30
+_HOLD = 0.3
+"""The share of a stage before the rate starts to fall."""
+_SLACK = 0.015
+_COLD_STEPS = 3
+"""The first steps of a stage allocate and choose kernels, and say nothing of its speed."""
+
+
+def split_steps(steps: int, shares: Sequence[float]) -> list[int]:
+    """Whole lengths in proportion to `shares`, which add up to `steps`."""
+    ends = [round(steps * end / sum(shares)) for end in accumulate(shares, initial=0.0)]
+    return [end - start for start, end in pairwise(ends)]
+
+
+@dataclass
+class Pace:
+    """Where training stands, and how far it will go.
+
+    Under a time limit, the length is settled while the first stage still holds its full rate, so a run
+    with that many steps has the same schedule. It is cut later only if the machine slows down.
+    `costs` are rough times of a step in each stage, in any one unit.
+    """
+
+    shares: list[float]
+    costs: list[float]
+    lengths: list[int]
+    limit_s: float | None = None
+    settled: bool = True
+    stage: int = 0
+    step: int = 0
+    elapsed_s: float = 0
+    timed_s: float = 0
+    timed_steps: int = 0
+
+    @classmethod
+    def of(cls, shares: list[float], costs: list[float], steps: int, limit_s: float | None) -> "Pace":
+        return cls(shares, costs, split_steps(10**9 if limit_s else steps, shares), limit_s, not limit_s)
+
+    @property
+    def steps_taken(self) -> int:
+        return sum(self.lengths[: self.stage]) + self.step
+
+    @property
+    def stage_done(self) -> bool:
+        return self.step >= self.lengths[self.stage]
+
+    @property
+    def remaining_s(self) -> float | None:
+        if not self.timed_steps:
+            return None
+        return self._unit_s * sum(cost * steps for cost, steps in zip(self.costs, self._left, strict=True))
+
+    def rate(self, schedule: Schedule) -> float:
+        """What the learning rates are multiplied by in the coming step."""
+        left = 1 - self.step / self.lengths[self.stage]
+        if schedule == "poly":
+            return left**0.9
+        return min((self.step + 1) / _WARM_UP, 1, left / (1 - _HOLD))
+
+    def advance(self, seconds: float) -> None:
+        """Count a step that took this long."""
+        self.step += 1
+        self.elapsed_s += seconds
+        if self.step > _COLD_STEPS:
+            self.timed_s += seconds
+            self.timed_steps += 1
+        if self.limit_s:
+            self._fit(self.limit_s - self.elapsed_s, seconds)
+
+    def next_stage(self) -> None:
+        self.stage, self.step, self.timed_s, self.timed_steps = self.stage + 1, 0, 0, 0
+
+    @property
+    def _unit_s(self) -> float:
+        return self.timed_s / self.timed_steps / self.costs[self.stage]
+
+    @property
+    def _left(self) -> list[int]:
+        return [0] * self.stage + [self.lengths[self.stage] - self.step, *self.lengths[self.stage + 1 :]]
+
+    def _fit(self, spare_s: float, last_s: float) -> None:
+        needed_s = self.remaining_s
+        if spare_s < (last_s if needed_s is None else self.timed_s / self.timed_steps):
+            self._scale(0)
+        elif needed_s is None:
+            return
+        elif not self.settled:
+            work = self.step * self.costs[0] + spare_s * (1 - _SLACK) / self._unit_s
+            mean_cost = sum(s * c for s, c in zip(self.shares, self.costs, strict=True)) / sum(self.shares)
+            self.lengths = split_steps(int(work / mean_cost), self.shares)
+            self.lengths[0] = max(self.lengths[0], self.step)
+            self.settled = self.step >= 0.95 * _HOLD * self.lengths[0]
+        elif self.timed_steps >= 5 and needed_s > 1.1 * spare_s:
+            self._scale(spare_s / needed_s)
+
+    def _scale(self, factor: float) -> None:
+        self.lengths = [
+            length - left + int(left * factor) for length, left in zip(self.lengths, self._left, strict=True)
+        ]
+        self.settled = True

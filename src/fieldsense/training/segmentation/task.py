@@ -1,0 +1,240 @@
+"""Segmentation as a task of the training job."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fieldsense.datasets.holdout import set_aside
+from fieldsense.datasets.probing import spread
+from fieldsense.datasets.segmentation import Frame, SegmentationData
+from fieldsense.engines.graph import Graph
+from fieldsense.engines.variants import Arrays, callers
+from fieldsense.errors import InputError
+from fieldsense.metrics.segmentation import Scores, confusion
+from fieldsense.networks.registry import build
+from fieldsense.runtime.choice import choose
+from fieldsense.runtime.folder import WEIGHTS, read_manifest
+from fieldsense.runtime.manifest import MAX_SENSORS, Architecture, Manifest
+from fieldsense.runtime.segmentation import Segmenter
+from fieldsense.runtime.subsets import input_name, output_names, subsets
+from fieldsense.scoring.calibration import temperatures
+from fieldsense.scoring.segmentation import Examiner
+from fieldsense.sensors.alignment import Size, size_text
+from fieldsense.sensors.encoding import encoding_name
+from fieldsense.sensors.scale import working_size
+from fieldsense.training.job import Request
+from fieldsense.training.loop import Stage
+from fieldsense.training.machine import Machine
+from fieldsense.training.optimizers import make_optimizer
+from fieldsense.training.segmentation.batches import Batches, Frames
+from fieldsense.training.segmentation.graph import EverySubset, normalise
+from fieldsense.training.segmentation.loss import SegmentationLoss
+from fieldsense.training.segmentation.plans import Plan, plans
+from fieldsense.training.transfer import transfer
+
+log = logging.getLogger(__name__)
+
+_LARGEST_DEFAULT = 640, 480
+_THESIS_SIZE = 768, 384
+_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 40, 1000, 20_000
+_CURVE_FRAMES, _CALIBRATION_FRAMES, _CHECK_FRAMES = 24, 32, 100
+
+
+class SegmentationTask:
+    tolerance = 0.005
+
+    def __init__(self, request: Request, machine: Machine) -> None:
+        self._request, self._machine = request, machine
+        config = request.config
+        start = read_manifest(request.start) if request.start else None
+        self._data = data = SegmentationData(request.dataset, _sensor_names(request, start))
+        if len(data.sensors) > MAX_SENSORS:
+            raise InputError(f"A model takes at most {MAX_SENSORS} sensors. Choose some with --sensors.")
+        train, self._val, self._pixels, usual = _split(data)
+        self.frames: dict[str, Sequence[str]] = {
+            "train": [frame.name for frame in train],
+            "val": [frame.name for frame in self._val],
+        }
+        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else _default_size(usual, start))
+        self._frame_size = working_size(usual, size)
+        self.manifest = Manifest(
+            task="segmentation",
+            architecture=_architecture(request, start),
+            classes=data.classes,
+            colors=data.colors,
+            sensors=data.sensors,
+            encodings={sensor.name: encoding_name(sensor) for sensor in data.sensors},
+            camera=data.camera,
+            size=size,
+            synthetic=data.synthetic,
+        )
+        torch.manual_seed(request.seed)
+        self.network: Any = self._network(start)
+        self._plans = plans(self.network, len(data.classes), config, fine_tuning=bool(start))
+        by_data = min(max(_EPOCHS * len(train) // config.batch_size, _LEAST_STEPS), _MOST_STEPS)
+        self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data
+
+        room = config.cache_gb * 2**30 / max(machine.workers, 1)
+        self._train = Frames(data, train, data.sensors, size, room)
+        self._curve = Frames(data, spread(self._val, _CURVE_FRAMES), data.sensors, size, room)
+        log.info(
+            "Training %s on %s at %s: %d frames, %d for validation. %s.",
+            self.manifest.architecture.name,
+            " + ".join(sensor.name for sensor in data.sensors),
+            *(size_text(self._frame_size), len(train), len(self._val), machine),
+        )
+
+    def stages(self) -> list[Stage]:
+        return [self._stage(number, plan) for number, plan in enumerate(self._plans)]
+
+    def exported(self) -> tuple[nn.Module, list[Arrays], tuple[str, ...]]:
+        whole = _inputs(self._curve, 0)
+        odd = {name: np.ascontiguousarray(array[:, 1:98, 3:134]) for name, array in whole.items()}
+        outputs = tuple(name for subset in subsets(len(whole)) for name in output_names(subset))
+        return EverySubset(self.network), [whole, odd], outputs
+
+    def calibration(self) -> Iterator[Arrays]:
+        return (_inputs(self._train, i) for i in spread(range(len(self._train)), _CALIBRATION_FRAMES))
+
+    def scores(self, graph: Graph) -> list[float]:
+        """With all sensors and with each alone: a variant must hold when one fails, too."""
+        model = Segmenter(self.manifest, graph)
+        choices = dict.fromkeys([model.sensors, *((name,) for name in model.sensors)])
+        examiner = Examiner(model, self._data, spread(self._val, _CHECK_FRAMES))
+        return list(examiner.subset_scores(list(choices)).values())
+
+    def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
+        graph = Graph(folder, choose(folder, manifest), callers=callers())
+        frames = spread(self._val, _CHECK_FRAMES)
+        found = temperatures(Examiner(Segmenter(manifest, graph), self._data, frames))
+        manifest = manifest.model_copy(update={"temperatures": found})
+        examiner = Examiner(Segmenter(manifest, graph), self._data, self._val)
+        evaluation = examiner.evaluate(str(self._request.out), "val", degradations=False)
+        log.info("Validation mIoU: %.1f%s", 100 * evaluation.miou, " (synthetic)" * manifest.synthetic)
+        manifest = manifest.model_copy(update={"validation": {"miou": evaluation.miou}})
+        return manifest, examiner.report(evaluation, history)
+
+    def _network(self, start: Manifest | None) -> Any:
+        request, architecture = self._request, self.manifest.architecture
+        names = [sensor.name for sensor in self.manifest.sensors]
+        make: Callable[..., nn.Module] = partial(build, architecture.name, names, **architecture.options)
+        if start and request.start:
+            return transfer(request.start / WEIGHTS, make, start.classes, self.manifest.classes)
+        return make(
+            len(self.manifest.classes), pretrained=request.config.weights or request.config.pretrained
+        )
+
+    def _stage(self, number: int, plan: Plan) -> Stage:
+        config = self._request.config
+        criterion = SegmentationLoss(self._pixels.sum(axis=0), config.loss)
+
+        def loss(batch: tuple[list[Tensor], Tensor]) -> Tensor:
+            return criterion(plan.network.supervised(*map(normalise, batch[0])), batch[1])
+
+        return Stage(
+            name=plan.name,
+            module=plan.network,
+            batch=Batches(
+                self._train,
+                self._pixels,
+                plan.positions,
+                max(round(config.batch_size * plan.batch), 1),
+                config.crop or _default_crop(self._frame_size, whole=config.recipe == "thesis"),
+                config.augmentation,
+                (self._request.seed, number),
+            ),
+            loss=loss,
+            optimizer=partial(
+                make_optimizer, plan.network, config, self._machine, plan.rate, plan.encoder_rate
+            ),
+            score=partial(self._curve_score, plan),
+            schedule=config.schedule,
+            share=plan.steps,
+            cost=plan.cost,
+            frozen=plan.frozen,
+        )
+
+    def _curve_score(self, plan: Plan) -> dict[str, float]:
+        matrices = []
+        for index in range(len(self._curve)):
+            pictures = self._curve.encoded(index)
+            xs = [
+                normalise(torch.tensor(pictures[i][None], device=self._machine.device))
+                for i in plan.positions
+            ]
+            predicted = plan.network(*xs)[0].max(dim=0).indices.cpu().numpy()
+            matrices.append(confusion(self._curve[index].labels, predicted, len(self.manifest.classes)))
+        miou = Scores(np.sum(matrices, axis=0)).miou
+        return {} if math.isnan(miou) else {"miou": miou}
+
+
+def _inputs(frames: Frames, index: int) -> Arrays:
+    return {input_name(i): picture[None] for i, picture in enumerate(frames.encoded(index))}
+
+
+def _sensor_names(request: Request, start: Manifest | None) -> Sequence[str] | None:
+    if not start:
+        return request.sensors
+    names = [sensor.name for sensor in start.sensors]
+    if request.sensors and set(request.sensors) != set(names):
+        raise InputError(f"{request.start} was trained on {','.join(names)}. Remove --sensors, or --from.")
+    return names
+
+
+def _architecture(request: Request, start: Manifest | None) -> Architecture:
+    given = request.config.network
+    if start:
+        if request.model not in (None, start.architecture.name):
+            raise InputError(
+                f"{request.start} is a {start.architecture.name} model. Remove --model, or --from."
+            )
+        return Architecture(name=start.architecture.name, options=start.architecture.options | given)
+    if request.model == "ssma" and request.config.recipe != "thesis":
+        given = {"sensor_dropout": 0.15} | given
+    return Architecture(name=request.model or "fast", options=given)
+
+
+def _split(data: SegmentationData) -> tuple[list[Frame], list[Frame], NDArray[np.int64], Size]:
+    """The training frames, the validation frames, the former's class counts and their usual size."""
+    train, pixels, sizes = _labelled(data, "train")
+    if "val" in data.splits and data.frames("val"):
+        val = _labelled(data, "val")[0]
+    elif len(train) < 2:
+        raise InputError(f"{data.root / 'train'} has one labelled frame. Label at least one more.")
+    else:
+        kept, aside = set_aside([frame.name for frame in train], pixels > 0)
+        train, val, pixels = [train[i] for i in kept], [train[i] for i in aside], pixels[kept]
+    if absent := [name for name, count in zip(data.classes, pixels.sum(axis=0), strict=True) if not count]:
+        log.warning("These classes have no pixel in train, and will not be learnt: %s.", ", ".join(absent))
+    return train, val, pixels, max(sorted(set(sizes)), key=sizes.count)
+
+
+def _labelled(data: SegmentationData, split: str) -> tuple[list[Frame], NDArray[np.int64], list[Size]]:
+    for note in data.skipped(split).notes:
+        log.warning(note)
+    survey = data.survey(data.frames(split))
+    useful = np.flatnonzero(survey.pixels.any(axis=1))
+    if not useful.size:
+        raise InputError(f"{data.root / split} has no labelled pixel. Check `classes` and `ignore`.")
+    return [survey.frames[i] for i in useful], survey.pixels[useful], survey.sizes
+
+
+def _default_size(usual: Size, start: Manifest | None) -> Size:
+    if start:
+        return working_size(usual, start.size)
+    return working_size(usual, min(usual, _LARGEST_DEFAULT, key=math.prod))
+
+
+def _default_crop(frame: Size, whole: bool) -> Size:
+    """The thesis keeps about 0.85 of each side. Smaller crops give a short run more steps."""
+    sides = [0.9 * side if whole else min(side, max(256, 0.4 * max(frame))) for side in frame]
+    width, height = (max(int(side) // 32 * 32, 64) for side in sides)
+    return width, height

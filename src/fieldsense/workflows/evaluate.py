@@ -1,0 +1,71 @@
+"""`evaluate`: a model's scores on a labelled split."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from fieldsense.datasets.description import load_description
+from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.engines.variants import callers
+from fieldsense.errors import InputError
+from fieldsense.formats.documents import write_json
+from fieldsense.formats.outputs import claim, write_atomically
+from fieldsense.metrics.evaluation import Evaluation
+from fieldsense.runtime.folder import read_history
+from fieldsense.scoring.segmentation import Examiner
+from fieldsense.workflows.load import open_model
+from fieldsense.workflows.options import names
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: Path | str,
+    dataset: Path | str,
+    *,
+    split: str | None = None,
+    json: Path | str | None = None,
+    report: Path | str | None = None,
+    sensors: str | Sequence[str] | None = None,
+    engine: str | None = None,
+    flip: bool = False,
+    scales: Sequence[float] = (1,),
+    degradations: bool = True,
+    force: bool = False,
+) -> Evaluation:
+    """Score a model on `split`: by default `test`, or `val` if there is none.
+
+    Args:
+        json: Where to write the scores.
+        report: Where to write an HTML page.
+        sensors: Only these. By default all of the model's.
+        flip: Whether to average with the mirrored frame.
+        scales: Factors on the working size to average over.
+        degradations: Whether to score darkness, blur and the rest, which takes most of the time.
+    """
+    for path in filter(None, (json, report)):
+        claim(Path(path), force)
+    if not scales or not all(0.25 <= scale <= 4 for scale in scales):
+        raise InputError("--scales must be from 0.25 to 4, as in --scales 0.75,1,1.25.")
+    description = load_description(dataset)
+    segmenter = open_model(Path(model), engine, None, callers(), description=description)
+    chosen = names(sensors) or segmenter.sensors
+    segmenter.check_names(chosen)
+    data = SegmentationData(dataset, [name for name in segmenter.sensors if name in chosen])
+    split = split or next((name for name in ("test", "val") if name in data.splits), None)
+    if split is None:
+        raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
+    frames = data.frames(split)
+    for note in data.skipped(split).notes:
+        log.warning(note)
+    if not frames:
+        raise InputError(f"{data.root / split} has no labelled frame. Choose another --split.")
+    data.survey(frames)
+
+    examiner = Examiner(segmenter, data, frames, flip, scales)
+    evaluation = examiner.evaluate(str(model), split, degradations)
+    if json:
+        write_json(Path(json), evaluation.as_dict(), force)
+    if report:
+        write_atomically(Path(report), examiner.report(evaluation, read_history(Path(model))).encode())
+    return evaluation

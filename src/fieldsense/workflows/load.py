@@ -1,0 +1,57 @@
+"""Opening a model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fieldsense.datasets.description import Description
+from fieldsense.engines.graph import Graph
+from fieldsense.errors import InputError
+from fieldsense.formats.documents import validated
+from fieldsense.geometry.camera import Camera
+from fieldsense.runtime.choice import choose
+from fieldsense.runtime.folder import read_manifest
+from fieldsense.runtime.segmentation import Segmenter
+
+
+def load(
+    model: Path | str,
+    engine: str | None = None,
+    threads: int | None = None,
+    camera: Camera | Mapping[str, Any] | None = None,
+) -> Segmenter:
+    """Open a model folder, on the fastest engine that gives the right answers here. Needs no PyTorch.
+
+    Args:
+        engine: An engine, such as "onnxruntime", or one variant, such as "openvino-fp32".
+        threads: How many cores it may use. By default, all.
+        camera: The camera in use, if it is not the one that took the training frames.
+    """
+    if isinstance(camera, Mapping):
+        camera = validated(camera, Camera, "camera")
+    return open_model(Path(model), engine, threads, camera=camera)
+
+
+def open_model(
+    folder: Path,
+    engine: str | None,
+    threads: int | None,
+    callers: int = 1,
+    camera: Camera | None = None,
+    description: Description | None = None,
+) -> Segmenter:
+    """`load` for `callers` threads at once, and for the cameras of a data set."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    manifest = read_manifest(folder)
+    graph = Graph(folder, choose(folder, manifest, engine), threads, callers)
+    if description and description.camera:
+        camera, entries = description.camera, description.sensors
+        sensors = tuple(
+            sensor.model_copy(
+                update={"camera": entries[sensor.name].camera if sensor.name in entries else None}
+            )
+            for sensor in manifest.sensors
+        )
+        manifest = manifest.model_copy(update={"sensors": sensors})
+    return Segmenter(manifest, graph, camera)

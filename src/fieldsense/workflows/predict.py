@@ -1,0 +1,191 @@
+"""`predict`: labels for unlabelled frames."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from fieldsense.datasets.description import Description, enclosing_description
+from fieldsense.engines.variants import callers
+from fieldsense.errors import InputError
+from fieldsense.formats.images import write_image
+from fieldsense.formats.masks import write_labels
+from fieldsense.formats.outputs import claim
+from fieldsense.reports.pictures import overlay, show
+from fieldsense.reports.progress import tracked
+from fieldsense.runtime.segmentation import Segmentation, Segmenter
+from fieldsense.sensors.health import Monitor, signature
+from fieldsense.sensors.spec import Reading
+from fieldsense.streams import RawFrame, count_frames, open_frames
+from fieldsense.streams.folders import image_files
+from fieldsense.streams.parallel import map_ahead
+from fieldsense.workflows.load import open_model
+from fieldsense.workflows.options import names
+
+log = logging.getLogger(__name__)
+
+_SUFFIXES = {"labels": ".png", "overlays": ".jpg", "confidence": ".png"}
+
+
+@dataclass
+class Prediction:
+    """What `predict` did."""
+
+    engine: str
+    frames: int = 0
+    seconds: float = 0
+    failed: list[str] = field(default_factory=list)
+    """A sentence for each frame that has no result."""
+    faults: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """On how many frames each (sensor, reason) was left out."""
+
+
+@dataclass
+class _Job:
+    frame: RawFrame
+    readings: dict[str, Reading] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    failure: str | None = None
+
+
+def predict(
+    model: Path | str,
+    source: Path | str,
+    out: Path | str,
+    *,
+    sensors: str | Sequence[str] | None = None,
+    engine: str | None = None,
+    threads: int | None = None,
+    scales: Mapping[str, float] | None = None,
+    overlays: bool = False,
+    confidence: bool = False,
+    force: bool = False,
+) -> Prediction:
+    """Write `out/labels/NAME.png` for each frame of a split folder, a folder of images, an image or a video.
+
+    Args:
+        sensors: Only these. By default all of the model's that `source` has.
+        scales: Metres per stored unit of depth, if neither a `dataset.yaml` nor training says it.
+        overlays: Whether to write `out/overlays/NAME.jpg`.
+        confidence: Whether to write `out/confidence/NAME.png`, in which 255 is certain.
+    """
+    source, out = Path(source), Path(out)
+    description = enclosing_description(source)
+    segmenter = open_model(Path(model), engine, threads, description=description)
+    chosen = names(sensors) or segmenter.sensors
+    segmenter.check_names([*chosen, *(scales or {})])
+    count = count_frames(source, chosen)
+    workers = segmenter.graph.callers = min(callers(threads), count or 1)
+    folders = [
+        out / kind for kind, wanted in zip(_SUFFIXES, (True, overlays, confidence), strict=True) if wanted
+    ]
+    _claim(out, folders, source, force)
+    worker = _Worker(segmenter, description, scales or {}, folders)
+
+    done, started = Prediction(segmenter.engine), time.perf_counter()
+    jobs = map_ahead(worker.read, _until_broken(open_frames(source, chosen), done), workers)
+    for job in tracked(map_ahead(worker.write, _watched(jobs, segmenter), workers), count, "Predicting"):
+        if job.failure:
+            done.failed.append(job.failure)
+        else:
+            done.frames += 1
+            done.faults.update(job.faults.items())
+    if not done.frames:
+        raise InputError(done.failed[0])
+    done.seconds = time.perf_counter() - started
+    return done
+
+
+class _Worker:
+    """The two halves of a frame's work, each of which runs in several threads."""
+
+    def __init__(
+        self,
+        model: Segmenter,
+        description: Description | None,
+        scales: Mapping[str, float],
+        folders: list[Path],
+    ) -> None:
+        self._model, self._folders = model, folders
+        entries = description.sensors if description else {}
+        self._scales = {n: e.scale or 1 for n, e in entries.items() if n in model.sensors and e.scale} | {
+            **scales
+        }
+
+    def read(self, frame: RawFrame) -> _Job:
+        try:
+            pixels = frame.load()
+        except InputError as error:
+            return _Job(frame, failure=str(error))
+        # Files like those of training have its unit, even where that is float millimetres.
+        alike = {
+            sensor.name: sensor.scale
+            for sensor in self._model.manifest.sensors
+            if sensor.scale and sensor.name in pixels and pixels[sensor.name].dtype == sensor.dtype
+        }
+        try:
+            readings = self._model.read(pixels, alike | self._scales)
+        except InputError as error:
+            return _Job(frame, failure=_blame(frame, error))
+        return _Job(frame, readings, self._model.faults(readings))
+
+    def write(self, job: _Job) -> _Job:
+        if job.failure:
+            return job
+        try:
+            result = self._model.segment(job.readings, job.faults)
+        except InputError as error:
+            return _Job(job.frame, failure=_blame(job.frame, error))
+        for folder in self._folders:
+            self._save(folder / f"{job.frame.name}{_SUFFIXES[folder.name]}", result, job.readings)
+        return job
+
+    def _save(self, path: Path, result: Segmentation, readings: Mapping[str, Reading]) -> None:
+        if path.parent.name == "labels":
+            write_labels(path, result.labels, self._model.colors)
+        elif path.parent.name == "confidence":
+            write_image(path, np.rint(result.confidence * 255).astype(np.uint8))
+        else:
+            name = next(iter(result.sensors or readings))
+            picture = show(readings[name], self._model.manifest.sensors[self._model.sensors.index(name)])
+            write_image(path, overlay(picture, result.labels, self._model.colors))
+
+
+def _watched(jobs: Iterable[_Job], model: Segmenter) -> Iterator[_Job]:
+    """Adds the fault that only the order of frames shows."""
+    monitor = Monitor(model.manifest.sensors)
+    for job in jobs:
+        if len(job.readings) > 1:
+            job.faults |= monitor.frozen(
+                {n: signature(r) for n, r in job.readings.items() if n not in job.faults}
+            )
+        yield job
+
+
+def _until_broken(frames: Iterable[RawFrame], done: Prediction) -> Iterator[RawFrame]:
+    """A video that breaks off still has its first frames done."""
+    try:
+        yield from frames
+    except InputError as error:
+        done.failed.append(str(error))
+
+
+def _blame(frame: RawFrame, error: InputError) -> str:
+    return f"{' and '.join(map(str, frame.paths.values()))}: {error}"
+
+
+def _claim(out: Path, folders: Sequence[Path], source: Path, force: bool) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    # Even with `force`: predictions among labels would be trained on as if they were true.
+    description = enclosing_description(out)
+    in_split = description and out.resolve() in [(description.root / s).resolve() for s in description.splits]
+    if in_split or source.resolve() in [folder.resolve() for folder in folders]:
+        raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
+    for folder in folders:
+        for path in image_files(folder):
+            claim(path, force)

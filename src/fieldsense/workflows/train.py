@@ -1,0 +1,91 @@
+"""`train`: from a data set to a model folder."""
+
+import math
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fieldsense.errors import InputError
+from fieldsense.runtime.folder import claim_folder, read_manifest
+from fieldsense.runtime.manifest import Manifest
+from fieldsense.sensors.scale import parse_size
+from fieldsense.training.config import Config
+from fieldsense.workflows.options import names, need_training_extra
+
+
+def train(
+    dataset: Path | str,
+    out: Path | str,
+    *,
+    model: str | None = None,
+    sensors: str | Sequence[str] | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    size: str | tuple[int, int] | None = None,
+    start_from: Path | str | None = None,
+    config: Path | str | dict[str, Any] | None = None,
+    recipe: str | None = None,
+    force: bool = False,
+) -> Manifest:
+    """Train, export and check a model. The same call resumes one that was interrupted.
+
+    Args:
+        model: The architecture. By default `fast`, or that of `start_from`.
+        minutes: A bound on the optimisation. With neither this nor `steps`, the data sets the length.
+        size: The working size, as "768x384" or (768, 384).
+        start_from: A model to fine-tune. Classes carry over by name.
+        config: A YAML file of further settings, or the same as a dict.
+        recipe: "thesis" for the published schedule.
+        force: Whether to replace a model that is already at `out`.
+    """
+    need_training_extra("train")
+    if minutes is not None and steps is not None:
+        raise InputError("Give --minutes or --steps, not both.")
+    for option, value in {"--minutes": minutes, "--steps": steps}.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{option} must be above 0, not {value}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+    claim_folder(Path(out), force)
+    settings, working, chosen = (
+        Config.read(config, recipe),
+        parse_size(size) if size else None,
+        names(sensors),
+    )
+    options = {
+        "out": out,
+        "model": model,
+        "sensors": chosen and ",".join(chosen),
+        "minutes": minutes,
+        "steps": steps,
+        "seed": seed,
+        "size": working and "{}x{}".format(*working),
+        "from": start_from,
+        "config": config if isinstance(config, str | os.PathLike) else None,
+        "recipe": recipe,
+    }
+    words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
+
+    from fieldsense.training.job import Request, run_job
+    from fieldsense.training.machine import Machine
+    from fieldsense.training.segmentation.task import SegmentationTask
+
+    request = Request(
+        dataset=Path(dataset),
+        out=Path(out),
+        model=model,
+        sensors=chosen,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        size=working,
+        start=Path(start_from) if start_from else None,
+        config=settings,
+    )
+    machine = Machine.choose(settings.device, settings.precision)
+    command = shlex.join(["fieldsense", "train", str(dataset), *words])
+    run_job(SegmentationTask(request, machine), request, machine, command, force)
+    return read_manifest(request.out)

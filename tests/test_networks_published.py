@@ -55,7 +55,7 @@ def stand_in(name: str, **timm_kwargs: object) -> nn.Module:
 def test_adapnet_pp_has_the_published_counts() -> None:
     with torch.device("meta"):
         network = AdapNetPP(12, "resnetv2_50")
-    stream, auxiliary = network.stream, parameters(network.decoder.auxiliary)
+    stream, auxiliary = network.streams[0], parameters(network.decoder.auxiliary)
     parts = {
         "encoder.stem": (9_542, 0.694),
         "encoder.stages.0": (215_296, 3.926),
@@ -157,9 +157,9 @@ def test_encoder_without_a_pyramid_is_refused() -> None:
 @pytest.mark.parametrize(("height", "width"), [(33, 47), (1, 1), (32, 64)])
 def test_any_size_trains_with_a_batch_of_one(height: int, width: int) -> None:
     network, x = AdapNetPP(5, SMALL), torch.randn(1, 3, height, width)
-    outputs = network.supervised(x)
+    outputs, strides, weights, _ = zip(*network.supervised(x), strict=True)
     assert [y.shape for y in outputs] == [(1, 5, -(-height // s), -(-width // s)) for s in (1, 8, 4)]
-    assert network.loss_weights == (1.0, 0.6, 0.5)
+    assert (strides, weights) == ((1, 8, 4), (1.0, 0.6, 0.5))
     torch.testing.assert_close(network(x), outputs[0])
     assert network.eval()(x).shape == outputs[0].shape
 
@@ -174,7 +174,7 @@ def test_three_sensors_all_learn_in_bf16_and_channels_last() -> None:
     network = SSMA(["rgb", "cam.nir", "training"], 4, SMALL).to(memory_format=torch.channels_last)
     xs: list[Tensor] = [torch.randn(1, 3, 17, 23, requires_grad=True) for _ in network.sensors]
     with torch.autocast("cpu", torch.bfloat16):
-        outputs = network.supervised(*xs)
+        outputs = [output.logits for output in network.supervised(*xs)]
     sum((y * torch.randn_like(y)).sum() for y in outputs).backward()
     assert outputs[0].shape == (1, 4, 17, 23)
     assert all(x.grad.any() for x in xs)
@@ -183,14 +183,14 @@ def test_three_sensors_all_learn_in_bf16_and_channels_last() -> None:
 
 def test_ssma_stream_takes_over_a_trained_single_sensor_stream() -> None:
     expert, fused = AdapNetPP(3, SMALL).eval(), SSMA(["rgb", "depth"], 3, SMALL).eval()
-    fused.streams[1].load_state_dict(expert.stream.state_dict())
+    fused.streams[1].load_state_dict(expert.streams[0].state_dict())
     x = torch.randn(1, 3, 32, 32)
-    torch.testing.assert_close(fused.streams[1](x), expert.stream(x))
-    assert not torch.allclose(fused.streams[0](x).context, expert.stream(x).context)
+    torch.testing.assert_close(fused.streams[1](x), expert.streams[0](x))
+    assert not torch.allclose(fused.streams[0](x).context, expert.streams[0](x).context)
 
 
 def test_ssma_refuses_the_wrong_number_of_sensors() -> None:
     with pytest.raises(InputError, match="two or more"):
         SSMA(["rgb"], 3, SMALL)
-    with pytest.raises(TypeError, match="depth"):
+    with pytest.raises(TypeError, match="2 inputs"):
         SSMA(["rgb", "depth"], 3, SMALL)(torch.zeros(1, 3, 8, 8))

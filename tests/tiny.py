@@ -10,6 +10,13 @@ import pytest
 from PIL import Image
 
 CLASSES = ("sky", "ground", "box")
+QUICK = {
+    "pretrained": False,
+    "device": "cpu",
+    "batch_size": 4,
+    "network": {"encoder": "mobilenetv3_small_050", "side_encoder": "mobilenetv3_small_050"},
+}
+"""A config for `fast` that needs no download and takes quick steps."""
 _COLORS = np.array([(90, 150, 230), (70, 130, 50), (210, 60, 40)])
 _DEPTH_MM = np.array([8000, 3000, 1200])
 _GREY = np.array([30, 120, 220])

@@ -12,11 +12,15 @@ Features = TypeVar("Features", bound=Sequence[Tensor])
 
 
 class Supervised(NamedTuple):
-    """(N, classes, H / stride, W / stride) logits, rounded up, and their weight in the loss."""
+    """(N, classes, H / stride, W / stride) logits, rounded up, and their weight in the loss.
+
+    A `student` also learns from the main output, which has the same stride.
+    """
 
     logits: Tensor
     stride: int
     weight: float
+    student: bool = False
 
 
 class SegmentationNetwork(nn.Module, ABC, Generic[Features]):

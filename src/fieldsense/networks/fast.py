@@ -7,7 +7,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fieldsense.networks.base import SegmentationNetwork, Supervised, by_level, crop, enlarge
+from fieldsense.networks.base import SegmentationNetwork, Supervised, by_level, ceil_div, crop, enlarge
 from fieldsense.networks.blocks.conv import ConvBN
 from fieldsense.networks.blocks.easpp import EASPP
 from fieldsense.networks.blocks.ssma import SSMABlock
@@ -68,7 +68,8 @@ class Fast(SegmentationNetwork[Pyramid]):
     """Segmentation from any subset of `sensors`.
 
     The streams never read each other, so a sensor that is left out costs nothing and disturbs nothing.
-    Two or more are fused by gates. One alone has a decoder of its own, trained at every step.
+    Two or more are fused by gates. One alone has a decoder of its own, trained at every step on the
+    labels and on the fused answer.
 
     Args:
         encoder: The timm name of the first sensor's encoder.
@@ -87,16 +88,21 @@ class Fast(SegmentationNetwork[Pyramid]):
         pretrained: bool | Path = False,
         *,
         side_encoder: str = "mobilenetv3_small_100.lamb_in1k",
-        widths: Sequence[int] = (32, 64, 96, 128),
+        widths: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         count = len(sensors)
+        # The finest level is the dearest, but narrower than the classes it would blur them together.
+        finest = min(16 * ceil_div(classes, 16), 64)
+        widths = widths or (finest, max(finest, 48), 96, 128)
         self.streams = nn.ModuleList(
             Stream(side_encoder if i else encoder, pretrained, widths) for i in range(count)
         )
         self.solo = nn.ModuleList(Decoder(classes, widths) for _ in sensors)
         if count > 1:
-            self.gates = nn.ModuleList(SSMABlock(width, count, 4 * count, gate_kernel=1) for width in widths)
+            self.gates = nn.ModuleList(
+                SSMABlock(width, count, min(4 * count, width * count // 8), gate_kernel=1) for width in widths
+            )
             self.joint = Decoder(classes, widths)
 
     def decode(self, features: Sequence[Pyramid | None]) -> Tensor:
@@ -107,14 +113,16 @@ class Fast(SegmentationNetwork[Pyramid]):
 
     def supervised(self, *xs: Tensor) -> list[Supervised]:
         features = self.sense_all(xs)
-        outputs = [(decoder(one), 1.0) for decoder, one in zip(self.solo, features, strict=True)]
-        if len(xs) > 1:
-            outputs = [(self.joint(self._fuse(features)), 1.0), *((pair, 0.5) for pair, _ in outputs)]
-        return [
-            Supervised(crop(logits, xs[0], stride), stride, weight * share)
-            for pair, weight in outputs
-            for logits, stride, share in zip(pair, (4, 16), (1, 0.3), strict=True)
+        fused = len(xs) > 1
+        answers = [(self.joint(self._fuse(features)), 1.0, False)] if fused else []
+        answers += [
+            (solo(one), 0.5 if fused else 1, fused) for solo, one in zip(self.solo, features, strict=True)
         ]
+        outputs = []
+        for (logits, auxiliary), weight, student in answers:
+            outputs.append(Supervised(crop(logits, xs[0], 4), 4, weight, student))
+            outputs.append(Supervised(crop(auxiliary, xs[0], 16), 16, 0.3 * weight))
+        return outputs
 
     def _fuse(self, features: Sequence[Pyramid | None]) -> Pyramid:
         levels = by_level(features, dropout=0.25 * self.training, keep=2)

@@ -34,6 +34,7 @@ class Augmentation(Section):
 class Loss(Section):
     balance: bool = True
     dice: NonNegativeFloat = 0.5
+    distil: NonNegativeFloat = 1
     full_size: bool = False
 
 

@@ -80,6 +80,7 @@ def quantise(folder: Path, calibration: Iterable[Arrays]) -> None:
             onnx.load_model(folder / REFERENCE.file),
             nncf.Dataset(inputs),
             preset=nncf.QuantizationPreset.MIXED,
+            ignored_scope=nncf.IgnoredScope(types=["MatMul"], validate=False),  # final scores, not layers
             subset_size=len(inputs),
         )
     onnx.save_model(model, folder / _INT8.file)

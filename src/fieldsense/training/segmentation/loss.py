@@ -22,21 +22,28 @@ class SegmentationLoss:
     def __call__(self, outputs: Sequence[Supervised], labels: Tensor) -> Tensor:
         """`labels` is (N, H, W), in multiples of every stride, with 255 where nothing is known."""
         if self._settings.full_size:
-            outputs = [Supervised(enlarge(logits, stride), 1, weight) for logits, stride, weight in outputs]
+            outputs = [one._replace(logits=enlarge(one.logits, one.stride), stride=1) for one in outputs]
         self._weights = self._weights.to(labels.device)
         finest = min(output.stride for output in outputs)
         targets = {finest: class_shares(labels, len(self._weights), finest)}
         total = torch.zeros((), device=labels.device)
         with torch.autocast(labels.device.type, enabled=False):
-            for logits, stride, weight in outputs:
+            teacher = None
+            for logits, stride, weight, student in outputs:
                 if stride not in targets:
                     targets[stride] = F.avg_pool2d(targets[finest], stride // finest)
                 # Classes outermost: reductions over a short innermost axis do not vectorise.
-                total = total + weight * self._one(logits.float().contiguous(), targets[stride])
+                log_chances = logits.float().contiguous().log_softmax(1)
+                total = total + weight * self._against(targets[stride], log_chances)
+                if teacher is None:
+                    teacher = log_chances.detach()
+                elif student and self._settings.distil:
+                    divergence = F.kl_div(log_chances, teacher, reduction="sum", log_target=True)
+                    total = total + weight * self._settings.distil * divergence / teacher[:, 0].numel()
         return total
 
-    def _one(self, logits: Tensor, target: Tensor) -> Tensor:
-        log_chances, areas = logits.log_softmax(1), target.sum((0, 2, 3))
+    def _against(self, target: Tensor, log_chances: Tensor) -> Tensor:
+        areas = target.sum((0, 2, 3))
         surprise = -(log_chances * target).sum((0, 2, 3))
         loss = surprise @ self._weights / (areas @ self._weights).clamp(min=1e-6)
         if not self._settings.dice:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from fieldsense.errors import InputError
 from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.networks.registry import build
 from fieldsense.runtime.choice import choose
-from fieldsense.runtime.folder import WEIGHTS, read_manifest
+from fieldsense.runtime.folder import read_manifest
 from fieldsense.runtime.manifest import MAX_SENSORS, Architecture, Manifest
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.runtime.subsets import input_name, output_names, subsets
@@ -38,7 +38,7 @@ from fieldsense.training.segmentation.batches import Batches, Frames
 from fieldsense.training.segmentation.graph import EverySubset, normalise
 from fieldsense.training.segmentation.loss import SegmentationLoss
 from fieldsense.training.segmentation.plans import Plan, plans
-from fieldsense.training.transfer import transfer
+from fieldsense.training.transfer import load_network
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class SegmentationTask:
             synthetic=data.synthetic,
         )
         torch.manual_seed(request.seed)
-        self.network: Any = self._network(start)
+        self.network: Any = self._network()
         self._plans = plans(self.network, len(data.classes), config, fine_tuning=bool(start))
         by_data = min(max(_EPOCHS * len(train) // config.batch_size, _LEAST_STEPS), _MOST_STEPS)
         self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data
@@ -122,15 +122,13 @@ class SegmentationTask:
         manifest = manifest.model_copy(update={"validation": {"miou": evaluation.miou}})
         return manifest, examiner.report(evaluation, history)
 
-    def _network(self, start: Manifest | None) -> Any:
-        request, architecture = self._request, self.manifest.architecture
-        names = [sensor.name for sensor in self.manifest.sensors]
-        make: Callable[..., nn.Module] = partial(build, architecture.name, names, **architecture.options)
-        if start and request.start:
-            return transfer(request.start / WEIGHTS, make, start.classes, self.manifest.classes)
-        return make(
-            len(self.manifest.classes), pretrained=request.config.weights or request.config.pretrained
-        )
+    def _network(self) -> Any:
+        config, manifest = self._request.config, self.manifest
+        if self._request.start:
+            return load_network(self._request.start, manifest.classes, **config.network)
+        names, architecture = [sensor.name for sensor in manifest.sensors], manifest.architecture
+        options = architecture.options | {"pretrained": config.weights or config.pretrained}
+        return build(architecture.name, names, len(manifest.classes), **options)
 
     def _stage(self, number: int, plan: Plan) -> Stage:
         config = self._request.config

@@ -1,0 +1,1 @@
+"""Measurements beside a peer. Run them from the repository root, with nothing else running."""

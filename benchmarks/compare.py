@@ -1,0 +1,106 @@
+"""Train and time `fast` beside the peer: python -m benchmarks.compare DATASET --out DIR"""
+
+import argparse
+import json
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fieldsense
+from benchmarks.peer import ENCODERS, Peer, train_peer
+from benchmarks.speed import folder_speed, model_at, side_by_side
+from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.metrics.segmentation import Scores, confusion
+from fieldsense.sensors.alignment import resize_nearest
+from fieldsense.training.machine import Machine
+
+SIZE = 768, 384
+
+
+def black_miou(model: Path, data: SegmentationData, split: str, black: str) -> float:
+    """Through the Python call, with no option set, while one sensor delivers zeros."""
+    segmenter, matrices = fieldsense.load(model), []
+    for frame in data.frames(split):
+        sample = data.read(frame)
+        result = segmenter(sample.readings | {black: np.zeros_like(sample.readings[black])})
+        labels = resize_nearest(result.labels, sample.labels.shape[::-1])
+        matrices.append(confusion(sample.labels, labels, len(data.classes)))
+    return Scores(np.sum(matrices, axis=0)).miou
+
+
+def latencies(model: Path, peer: Peer, out: Path) -> dict[str, float]:
+    """Ours as `load` runs it, and the peer on every engine, on the same real frames at the full `SIZE`."""
+    calls = {f"peer on {name}": call for name, call in peer.engines(out, SIZE).items()}
+    segmenter, frames = model_at(model, peer.data, SIZE)
+    return side_by_side({f"fast on {segmenter.engine}": partial(segmenter, frames), **calls})
+
+
+def compare(options: argparse.Namespace) -> dict[str, Any]:
+    data, out, split = SegmentationData(options.dataset), options.out, options.split
+    sensors = [sensor.name for sensor in data.sensors]
+    failing = sensors if len(sensors) > 1 else []
+    results: dict[str, Any] = {
+        "dataset": data.description.name,
+        "split": split,
+        "machine": str(Machine.choose()),
+    }
+    out.mkdir(parents=True, exist_ok=True)
+
+    def note(name: str, figures: dict[str, Any]) -> None:
+        results[name] = figures
+        (out / "results.json").write_text(json.dumps(results, indent=2))
+        print(name, json.dumps(figures), flush=True)
+
+    def ours(name: str, minutes: float = options.minutes, **choices: Any) -> Path:
+        model, config = out / name, {"pretrained": not options.from_scratch}
+        made = fieldsense.train(options.dataset, model, minutes=minutes, config=config, **choices)
+        scored = fieldsense.evaluate(model, options.dataset, split=split, degradations=False)
+        figures = {
+            "minutes": minutes,
+            "steps": made.training.steps,
+            "miou": scored.miou,
+            "engine": scored.engine,
+        }
+        figures |= {f"only {'+'.join(used)}": miou for used, miou in list(scored.subsets.items())[1:]}
+        if len(made.sensors) > 1:
+            figures |= {f"black {sensor}": black_miou(model, data, split, sensor) for sensor in failing}
+        note(name, figures)
+        return model
+
+    model = ours(f"fast-seed{options.seeds[0]}", seed=options.seeds[0])
+    for encoder in options.peers:
+        peer = train_peer(data, encoder, options.minutes, options.seeds[0], not options.from_scratch)
+        figures = {"minutes": options.minutes, "steps": peer.steps, "miou": peer.miou(split)}
+        note(f"peer-{encoder}", figures | {f"black {sensor}": peer.miou(split, sensor) for sensor in failing})
+        note(f"ms beside peer-{encoder}", latencies(model, peer, out / f"peer-{encoder}"))
+    note("predict", folder_speed(model, data.root / split, out / "predictions"))
+    if options.short:
+        ours("fast-short", options.short)
+    for sensor in failing if options.single_sensors else ():
+        ours(f"fast-{sensor}", sensors=[sensor])
+    for seed in options.seeds[1:]:
+        ours(f"fast-seed{seed}", seed=seed)
+    return results
+
+
+def parse(arguments: list[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("--out", type=Path, required=True, help="a new folder for models and results.json")
+    parser.add_argument("--minutes", type=float, default=10, help="the training time of every model")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--peers", nargs="*", choices=ENCODERS, default=list(ENCODERS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--short", type=float, metavar="MINUTES", help="also train ours for only this long")
+    parser.add_argument("--single-sensors", action="store_true", help="also train ours on each sensor alone")
+    parser.add_argument("--from-scratch", action="store_true", help="no ImageNet weights for any model")
+    return parser.parse_args(arguments)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("fieldsense").setLevel(logging.INFO)
+    compare(parse())

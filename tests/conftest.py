@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import settings
+from tiny import QUICK, make_dataset
+
+import fieldsense
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Shared: copy it before changing it."""
+    frames = {"train": 24, "val": 6, "test": 6}
+    return make_dataset(tmp_path_factory.mktemp("data") / "tiny", frames=frames, size=(96, 64))
+
+
+@pytest.fixture(scope="session")
+def trained(dataset, tmp_path_factory):
+    """The folder of a `fast` model of RGB and depth. Shared: copy it before changing it."""
+    out = tmp_path_factory.mktemp("runs") / "tiny"
+    fieldsense.train(dataset, out, steps=100, config=QUICK)
+    return out

@@ -1,0 +1,22 @@
+from functools import partial
+
+from tiny import QUICK
+
+import fieldsense
+from fieldsense.datasets.world import write_segmentation
+from fieldsense.metrics.evaluation import SYNTHETIC
+
+
+def test_the_demo_runs_every_verb_on_three_sensors_and_marks_its_scores(tmp_path, monkeypatch):
+    small = partial(write_segmentation, frames={"train": 16, "val": 3, "test": 3}, size=(96, 64))
+    monkeypatch.setattr("fieldsense.workflows.demo.write_segmentation", small)
+    monkeypatch.setattr(
+        "fieldsense.workflows.demo.train",
+        lambda *paths, **_: fieldsense.train(*paths, steps=50, config=QUICK),
+    )
+    evaluation = fieldsense.demo(out=tmp_path)
+    assert evaluation.synthetic
+    assert len(evaluation.subsets) == 7
+    assert evaluation.scores.accuracy > 0.5
+    assert SYNTHETIC in (tmp_path / "report.html").read_text()
+    assert len(list((tmp_path / "predictions/overlays").iterdir())) == 3

@@ -1,0 +1,160 @@
+import json
+import shutil
+import signal
+from dataclasses import replace
+
+import pytest
+import torch
+from tiny import QUICK, make_dataset
+from torch import nn
+
+import fieldsense
+from fieldsense.errors import InputError
+from fieldsense.runtime.folder import building, read_history, read_manifest
+from fieldsense.training import loop
+from fieldsense.training.config import Config
+from fieldsense.training.job import Request
+from fieldsense.training.machine import Machine
+from fieldsense.training.segmentation.task import SegmentationTask
+from fieldsense.training.transfer import load_network
+
+CPU = Machine("cpu", "32-true", 0)
+
+
+def task(dataset, config=QUICK, **changes):
+    nothing = dict.fromkeys(["model", "sensors", "minutes", "steps", "size", "start"])
+    request = Request(dataset=dataset, out=dataset, seed=0, config=Config.read(config), **nothing | changes)
+    return SegmentationTask(request, CPU)
+
+
+def fit(stages, folder, steps):
+    run = loop.Run(stages, CPU, folder / "run.checkpoint", steps=steps, minutes=None, seed=0)
+    run.fit()
+    return run
+
+
+def test_the_folder_is_complete_and_says_what_made_it(trained):
+    manifest = read_manifest(trained)
+    assert {*manifest.files, "model.json"} == {path.name for path in trained.iterdir()}
+    assert {"weights.safetensors", "graph.onnx", "report.html"} <= {*manifest.files}
+    assert (manifest.training.steps, manifest.training.frames) == (100, {"train": 24, "val": 6})
+    assert "--steps 100" in manifest.training.command
+    assert manifest.validation["miou"] > 0.8
+    assert {"openvino-fp32", "openvino-int8", "onnxruntime-fp32"} <= {*manifest.variants}
+    assert all(trial.kept == (trial.loss <= 0.005) for trial in manifest.variants.values())
+    losses = [row["loss"] for row in read_history(trained)]
+    assert losses[-1] < losses[0] / 2
+    logs = trained.with_name("tiny.training")
+    assert list(logs.glob("*/events.out.tfevents*"))
+    assert not list(logs.glob("*.checkpoint"))
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(dataset, tmp_path, monkeypatch):
+    whole = task(dataset)
+    fit(whole.stages(), tmp_path / "whole", 6)
+
+    monkeypatch.setattr(loop, "_SAVE_EVERY_S", 0)
+    (stage,), handler = task(dataset).stages(), signal.getsignal(signal.SIGINT)
+
+    def batch(step):
+        if step == 4:
+            raise KeyboardInterrupt
+        return stage.batch(step)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit([replace(stage, batch=batch)], tmp_path / "cut", 6)
+    assert signal.getsignal(signal.SIGINT) == handler
+
+    resumed, seen = task(dataset), []
+    (stage,) = resumed.stages()
+    fit([replace(stage, batch=lambda step: seen.append(step) or stage.batch(step))], tmp_path / "cut", 6)
+    assert seen[0] >= 3
+    torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict())
+
+
+def test_a_diverging_loss_stops_the_run(tmp_path):
+    line = nn.Linear(1, 1)
+    stage = loop.Stage(
+        name="any",
+        module=line,
+        batch=lambda _: torch.tensor([torch.nan]),
+        loss=lambda x: line(x).sum(),
+        optimizer=lambda: torch.optim.SGD([{"params": line.parameters(), "peak_lr": 1}]),
+        score=dict,
+    )
+    with pytest.raises(InputError, match="diverged"):
+        fit([stage], tmp_path, 20)
+
+
+def test_ssma_trains_experts_then_fusion_then_only_the_decoder(dataset, tmp_path):
+    config = {"pretrained": False, "batch_size": 2, "network": {"encoder": "resnet18"}, "recipe": "thesis"}
+    ssma = task(dataset, config, model="ssma", size=(96, 64))
+    network, stages = ssma.network, ssma.stages()
+    assert [stage.share for stage in stages] == [150_000, 150_000, 100_000, 50_000]
+    assert ssma.default_steps == 450_000
+    rates = [{round(group["lr"], 9) for group in stage.optimizer().param_groups} for stage in stages]
+    assert rates == [{1e-3}, {1e-3}, {1e-3, 1e-4}, {1e-5}]
+
+    parts = {"rgb": network.streams[0], "depth": network.streams[1], "decoder": network.decoder}
+    for stage, expected in zip(stages, [{"rgb"}, {"depth"}, {*parts}, {"decoder"}], strict=True):
+        before = {name: [x.clone() for x in part.state_dict().values()] for name, part in parts.items()}
+        fit([stage], tmp_path / stage.name, 1)
+        same = {
+            name: all(map(torch.equal, before[name], part.state_dict().values()))
+            for name, part in parts.items()
+        }
+        assert {name for name in parts if not same[name]} == expected
+
+
+def test_training_sets_frames_aside_and_never_reads_test(tmp_path):
+    data = make_dataset(tmp_path / "data", sensors=["thermal"], frames={"train": 9, "test": 2}, size=(70, 50))
+    for path in (data / "test").glob("*/*"):
+        path.write_bytes(b"not an image")
+    made = fieldsense.train(data, tmp_path / "model", minutes=0.02, config=QUICK | {"batch_size": 1})
+    assert made.training.frames == {"train": 8, "val": 1}
+    assert made.size == (70, 50)
+    assert made.training.steps >= 1
+
+
+def test_fine_tuning_carries_classes_over_by_name(trained, dataset, tmp_path):
+    data = shutil.copytree(dataset, tmp_path / "data")
+    text = "task: segmentation\nclasses: {box: 2, soil: 1, sky: 0, cow: 9}\nsensors: {depth: {scale: 0.001}}"
+    (data / "dataset.yaml").write_text(text)
+    old, new = load_network(trained), task(data, {}, start=trained).network
+    x = torch.randn(1, 3, 64, 64)
+    torch.testing.assert_close(new(x, x)[:, [2, 0]], old(x, x)[:, [0, 2]])
+    assert new(x, x).shape[1] == 4
+    with pytest.raises(InputError, match="Remove --sensors"):
+        task(data, {}, start=trained, sensors=["rgb"])
+
+
+def test_weights_that_cannot_be_had_stop_training(dataset, tmp_path):
+    with pytest.raises(InputError, match="pretrained: false"):
+        fieldsense.train(dataset, tmp_path / "model", config={"network": {"encoder": "mobilenetv2_050"}})
+    assert not list(tmp_path.iterdir())
+
+
+def test_nothing_but_a_model_is_replaced_and_only_by_force(trained, dataset):
+    with pytest.raises(InputError, match="--force"):
+        fieldsense.train(dataset, trained)
+    with pytest.raises(InputError, match="is not a model"):
+        fieldsense.train(dataset, dataset, force=True)
+
+
+def test_a_model_is_replaced_whole_or_not_at_all(trained, tmp_path):
+    out = shutil.copytree(trained, tmp_path / "model")
+    (out / "notes.txt").write_text("mine")
+
+    def rebuild(fail):
+        with building(out, force=True) as folder:
+            (folder / "model.json").write_text("{}")
+            if fail:
+                raise OSError
+
+    with pytest.raises(OSError):  # noqa: PT011
+        rebuild(fail=True)
+    assert read_manifest(out) == read_manifest(trained)
+    rebuild(fail=False)
+    assert json.loads((out / "model.json").read_text()) == {}
+    assert (out / "notes.txt").read_text() == "mine"
+    assert list(tmp_path.iterdir()) == [out]

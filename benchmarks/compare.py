@@ -49,53 +49,62 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     }
     out.mkdir(parents=True, exist_ok=True)
 
+    path = out / "results.json"
+    if path.exists():  # an earlier call's figures stay, and only the missing ones are measured
+        earlier = json.loads(path.read_text())
+        if any(earlier[key] != value for key, value in results.items()):
+            raise SystemExit(f"{path} is of another data set, split or machine. Give --out a new folder.")
+        results = earlier
+
     def note(name: str, figures: dict[str, Any]) -> None:
         results[name] = figures
-        (out / "results.json").write_text(json.dumps(results, indent=2))
+        path.write_text(json.dumps(results, indent=2))
         print(name, json.dumps(figures), flush=True)
 
-    def ours(name: str, minutes: float = options.minutes, **choices: Any) -> Path:
-        model, config = out / name, {"pretrained": not options.from_scratch}
-        made = fieldsense.train(options.dataset, model, minutes=minutes, config=config, **choices)
-        scored = fieldsense.evaluate(model, options.dataset, split=split, degradations=False)
-        figures = {
-            "minutes": minutes,
-            "steps": made.training.steps,
-            "miou": scored.miou,
-            "engine": scored.engine,
-        }
-        figures |= {f"only {'+'.join(used)}": miou for used, miou in list(scored.subsets.items())[1:]}
-        if len(made.sensors) > 1:
-            figures |= {f"black {sensor}": black_miou(model, data, split, sensor) for sensor in failing}
-        note(name, figures)
+    def ours(minutes: float, seed: int = options.seeds[0], sensor: str | None = None) -> Path:
+        model = out / f"fast-{minutes:g}min-seed{seed}{f'-{sensor}' if sensor else ''}"
+        if model.name not in results:
+            config = {"pretrained": not options.from_scratch}
+            made = fieldsense.train(
+                options.dataset, model, minutes=minutes, seed=seed, sensors=sensor, config=config
+            )
+            scored = fieldsense.evaluate(model, options.dataset, split=split, degradations=False)
+            figures = {"steps": made.training.steps, "miou": scored.miou, "engine": scored.engine}
+            figures |= {f"only {'+'.join(used)}": miou for used, miou in list(scored.subsets.items())[1:]}
+            figures |= {f"black {s}": black_miou(model, data, split, s) for s in failing if not sensor}
+            note(model.name, figures)
         return model
 
-    model = ours(f"fast-seed{options.seeds[0]}", seed=options.seeds[0])
+    model = ours(options.minutes)
     for encoder in options.peers:
-        peer = train_peer(data, encoder, options.minutes, options.seeds[0], not options.from_scratch)
-        figures = {"minutes": options.minutes, "steps": peer.steps, "miou": peer.miou(split)}
-        note(f"peer-{encoder}", figures | {f"black {sensor}": peer.miou(split, sensor) for sensor in failing})
-        note(f"ms beside peer-{encoder}", latencies(model, peer, out / f"peer-{encoder}"))
-    note("predict", folder_speed(model, data.root / split, out / "predictions"))
+        if (name := f"peer-{options.minutes:g}min-{encoder}") not in results:
+            peer = train_peer(data, encoder, options.minutes, options.seeds[0], not options.from_scratch)
+            figures = {"steps": peer.steps, "miou": peer.miou(split)}
+            figures |= {f"black {sensor}": peer.miou(split, sensor) for sensor in failing}
+            note(name, figures | {"ms": latencies(model, peer, out / name)})
+    if "predict" not in results:
+        note("predict", folder_speed(model, data.root / split, out / "predictions"))
     if options.short:
-        ours("fast-short", options.short)
+        ours(options.short)
     for sensor in failing if options.single_sensors else ():
-        ours(f"fast-{sensor}", sensors=[sensor])
+        ours(options.single_sensors, sensor=sensor)
     for seed in options.seeds[1:]:
-        ours(f"fast-seed{seed}", seed=seed)
+        ours(options.minutes, seed)
     return results
 
 
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
-    parser.add_argument("--out", type=Path, required=True, help="a new folder for models and results.json")
+    parser.add_argument("--out", type=Path, required=True, help="the folder for models and results.json")
     parser.add_argument("--minutes", type=float, default=10, help="the training time of every model")
     parser.add_argument("--split", default="test")
     parser.add_argument("--peers", nargs="*", choices=ENCODERS, default=list(ENCODERS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--short", type=float, metavar="MINUTES", help="also train ours for only this long")
-    parser.add_argument("--single-sensors", action="store_true", help="also train ours on each sensor alone")
+    parser.add_argument(
+        "--single-sensors", type=float, metavar="MINUTES", help="also train ours on each sensor alone"
+    )
     parser.add_argument("--from-scratch", action="store_true", help="no ImageNet weights for any model")
     return parser.parse_args(arguments)
 

@@ -80,7 +80,7 @@ class Peer:
             readings = align(sample.readings, data.sensors, data.camera)
             if black:
                 readings[black] = np.zeros_like(readings[black])
-            with torch.no_grad():
+            with torch.inference_mode():
                 logits = self.network(torch.from_numpy(stack(readings, data.sensors)[None]))
             labels = resize_nearest(logits[0].max(0).indices.byte().numpy(), sample.labels.shape[::-1])
             matrices.append(confusion(sample.labels, labels, len(data.classes)))

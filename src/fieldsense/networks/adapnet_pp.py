@@ -91,5 +91,6 @@ class AdapNetPP(EncoderDecoder):
         dropout: float = 0.5,
     ) -> None:
         super().__init__()
+        self.options = {"encoder": encoder, "skip_channels": skip_channels, "rates": list(rates)}
         self.streams = nn.ModuleList([Stream(encoder, pretrained, skip_channels, rates, dropout)])
         self.decoder = Decoder(classes, CHANNELS, skip_channels)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -31,6 +31,8 @@ class SegmentationNetwork(nn.Module, ABC, Generic[Features]):
 
     streams: nn.ModuleList
     stride: int
+    options: dict[str, Any]
+    """The arguments that shape the weights. A model records them, so that defaults may change."""
 
     @abstractmethod
     def decode(self, features: Sequence[Features | None]) -> Tensor:

@@ -20,13 +20,15 @@ def create_encoder(name: str, pretrained: bool | Path, **timm_kwargs: Any) -> nn
     """Build the timm model `name`, passing on options such as `features_only=True`.
 
     `pretrained` is True for ImageNet weights from the Hugging Face hub or its cache, the path of a
-    safetensors file in timm's layout, or False for random weights.
+    safetensors file in timm's layout or of a folder with `NAME.safetensors`, or False for random
+    weights.
     """
     _check_name(name)
     if pretrained is False:
         return _untrained(name, **timm_kwargs)
     file = None if pretrained is True else Path(pretrained)
     if file:
+        file = file / f"{name}.safetensors" if file.is_dir() else file
         _check_file(name, file)
     overlay = {"file": str(file), "custom_load": False} if file else None
 
@@ -91,5 +93,6 @@ def _check_file(name: str, path: Path) -> None:
 def _wrong_file(name: str, path: Path, cause: str) -> InputError:
     return InputError(
         f"{path} cannot give the weights of '{name}': {cause}.\n"
-        "Set `weights` to that encoder's model.safetensors from huggingface.co/timm."
+        "Set `weights` to its model.safetensors from huggingface.co/timm, or to a folder that has "
+        "NAME.safetensors for each encoder."
     )

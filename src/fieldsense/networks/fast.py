@@ -35,8 +35,14 @@ class Stream(nn.Module):
             # Their last layer only widens the features sixfold, for the classifier.
             channels[-1] = model.blocks[-1][0].conv.in_channels
             model.blocks[-1] = nn.Identity()
-        self.encoder = model
+        self.encoder: Any = model
         self.project = nn.ModuleList(ConvBN(c, w, relu=False) for c, w in zip(channels, widths, strict=True))
+
+    def early_layers(self) -> list[nn.Module]:
+        """The encoder's layers down to 1/8: few weights, but half of its training time."""
+        last = self.encoder.get_submodule(self.encoder.feature_info.module_name(1))
+        layers = [module for module in self.encoder.modules() if list(module.parameters(recurse=False))]
+        return layers[: max(layers.index(module) for module in last.modules() if module in layers) + 1]
 
     def forward(self, x: Tensor) -> Pyramid:
         if self.training and len(x) == 1 and max(x.shape[2:]) <= STRIDES[-1]:
@@ -74,7 +80,7 @@ class Fast(SegmentationNetwork[Pyramid]):
     Args:
         encoder: The timm name of the first sensor's encoder.
         side_encoder: That of the others'.
-        pretrained: True for ImageNet weights, or a safetensors file of them if the encoders are the same.
+        pretrained: True for ImageNet weights, or where they lie: see `create_encoder`.
         widths: The channels at each of `STRIDES`.
     """
 
@@ -95,6 +101,7 @@ class Fast(SegmentationNetwork[Pyramid]):
         # The finest level is the dearest, but narrower than the classes it would blur them together.
         finest = min(16 * ceil_div(classes, 16), 64)
         widths = widths or (finest, max(finest, 48), 96, 128)
+        self.options = {"encoder": encoder, "side_encoder": side_encoder, "widths": list(widths)}
         self.streams = nn.ModuleList(
             Stream(side_encoder if i else encoder, pretrained, widths) for i in range(count)
         )

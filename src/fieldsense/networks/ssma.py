@@ -46,6 +46,8 @@ class SSMA(EncoderDecoder):
         if isinstance(sensors, str) or len(sensors) < 2:
             raise InputError(f"SSMA fuses two or more sensors, but got {sensors!r}. For one, use adapnet++.")
         self.sensors, self.sensor_dropout = tuple(sensors), sensor_dropout
+        self.options = {"encoder": encoder, "skip_channels": skip_channels, "rates": list(rates)}
+        self.options |= {"eta": eta, "skip_eta": skip_eta, "attention": attention}
         self.streams = nn.ModuleList(
             Stream(encoder, pretrained, skip_channels, rates, dropout) for _ in sensors
         )

@@ -45,10 +45,11 @@ class Config(Section):
     weights: Path | None = None
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 3e-3
-    encoder_rate: PositiveFloat = 0.5
+    encoder_rate: PositiveFloat = 0.3
+    freeze_early: bool = True
     weight_decay: NonNegativeFloat = 0.02
     schedule: Literal["trapezoid", "poly"] = "trapezoid"
-    batch_size: PositiveInt = 8
+    batch_size: PositiveInt = 16
     crop: tuple[Side, Side] | None = None
     augmentation: Augmentation = Augmentation()
     loss: Loss = Loss()
@@ -78,6 +79,8 @@ THESIS: dict[str, Any] = {
     "optimizer": "adam",
     "learning_rate": 1e-3,
     "encoder_rate": 1,
+    "freeze_early": False,
+    "batch_size": 8,
     "weight_decay": 0,
     "schedule": "poly",
     "augmentation": {

@@ -8,7 +8,9 @@ from torch import nn
 
 from fieldsense.networks.adapnet_pp import AdapNetPP
 from fieldsense.networks.base import SegmentationNetwork
+from fieldsense.networks.fast import Stream
 from fieldsense.networks.ssma import SSMA
+from fieldsense.runtime.manifest import Manifest
 from fieldsense.training.config import Config
 
 
@@ -30,12 +32,24 @@ class Plan:
     frozen: Sequence[nn.Module] = ()
 
 
-def plans(network: SegmentationNetwork[Any], classes: int, config: Config, fine_tuning: bool) -> list[Plan]:
-    everything = range(len(network.streams))
-    if not isinstance(network, SSMA):
-        return [Plan("training", network, everything)]
+def plans(
+    network: SegmentationNetwork[Any], manifest: Manifest, config: Config, fine_tuning: bool
+) -> list[Plan]:
+    if isinstance(network, SSMA):
+        return _ssma(network, len(manifest.classes), config.recipe == "thesis", fine_tuning)
+    frozen = [
+        layer
+        for stream, sensor in zip(network.streams, manifest.sensors, strict=True)
+        # ImageNet's first layers suit colour photographs as they are.
+        if config.freeze_early and config.pretrained and isinstance(stream, Stream) and sensor.channels == 3
+        for layer in stream.early_layers()
+    ]
+    return [Plan("training", network, range(len(network.streams)), frozen=frozen)]
 
-    thesis, count = config.recipe == "thesis", len(everything)
+
+def _ssma(network: SSMA, classes: int, thesis: bool, fine_tuning: bool) -> list[Plan]:
+    count = len(network.streams)
+    everything = range(count)
     # A short run cannot afford to discard most of its steps' decoders, nor to crawl through the last stage.
     experts = [
         Plan(f"expert {name}", _expert(network.streams[i], classes), [i], 150_000 if thesis else 50_000)

@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 
 _LARGEST_DEFAULT = 640, 480
 _THESIS_SIZE = 768, 384
-_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 40, 1000, 20_000
+_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 60, 600, 20_000
 _CURVE_FRAMES, _CALIBRATION_FRAMES, _CHECK_FRAMES = 24, 32, 100
 
 
@@ -65,9 +65,11 @@ class SegmentationTask:
         }
         size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else _default_size(usual, start))
         self._frame_size = working_size(usual, size)
+        torch.manual_seed(request.seed)
+        self.network, architecture = _network(request, start, data)
         self.manifest = Manifest(
             task="segmentation",
-            architecture=_architecture(request, start),
+            architecture=architecture,
             classes=data.classes,
             colors=data.colors,
             sensors=data.sensors,
@@ -76,9 +78,7 @@ class SegmentationTask:
             size=size,
             synthetic=data.synthetic,
         )
-        torch.manual_seed(request.seed)
-        self.network: Any = self._network()
-        self._plans = plans(self.network, len(data.classes), config, fine_tuning=bool(start))
+        self._plans = plans(self.network, self.manifest, config, fine_tuning=bool(start))
         by_data = min(max(_EPOCHS * len(train) // config.batch_size, _LEAST_STEPS), _MOST_STEPS)
         self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data
 
@@ -121,14 +121,6 @@ class SegmentationTask:
         log.info("Validation mIoU: %.1f%s", 100 * evaluation.miou, " (synthetic)" * manifest.synthetic)
         manifest = manifest.model_copy(update={"validation": {"miou": evaluation.miou}})
         return manifest, examiner.report(evaluation, history)
-
-    def _network(self) -> Any:
-        config, manifest = self._request.config, self.manifest
-        if self._request.start:
-            return load_network(self._request.start, manifest.classes, **config.network)
-        names, architecture = [sensor.name for sensor in manifest.sensors], manifest.architecture
-        options = architecture.options | {"pretrained": config.weights or config.pretrained}
-        return build(architecture.name, names, len(manifest.classes), **options)
 
     def _stage(self, number: int, plan: Plan) -> Stage:
         config = self._request.config
@@ -187,17 +179,20 @@ def _sensor_names(request: Request, start: Manifest | None) -> Sequence[str] | N
     return names
 
 
-def _architecture(request: Request, start: Manifest | None) -> Architecture:
-    given = request.config.network
-    if start:
-        if request.model not in (None, start.architecture.name):
-            raise InputError(
-                f"{request.start} is a {start.architecture.name} model. Remove --model, or --from."
-            )
-        return Architecture(name=start.architecture.name, options=start.architecture.options | given)
-    if request.model == "ssma" and request.config.recipe != "thesis":
-        given = {"sensor_dropout": 0.15} | given
-    return Architecture(name=request.model or "fast", options=given)
+def _network(request: Request, start: Manifest | None, data: SegmentationData) -> tuple[Any, Architecture]:
+    config = request.config
+    if start and request.start:
+        name, options = start.architecture.name, start.architecture.options | config.network
+        if request.model not in (None, name):
+            raise InputError(f"{request.start} is a {name} model. Remove --model, or --from.")
+        network = load_network(request.start, data.classes, **config.network)
+    else:
+        name, options = request.model or "fast", config.network
+        if name == "ssma" and config.recipe != "thesis":
+            options = {"sensor_dropout": 0.15} | options
+        sensors, weights = [sensor.name for sensor in data.sensors], config.weights or config.pretrained
+        network = build(name, sensors, len(data.classes), **options | {"pretrained": weights})
+    return network, Architecture(name=name, options=options | network.options)
 
 
 def _split(data: SegmentationData) -> tuple[list[Frame], list[Frame], NDArray[np.int64], Size]:

@@ -1,0 +1,33 @@
+from functools import partial
+
+import pytest
+
+from benchmarks import compare, speed
+from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.runtime.folder import read_manifest
+
+
+def test_one_command_measures_us_and_the_peer_and_a_rerun_adds_nothing(
+    trained, dataset, tmp_path, monkeypatch
+):
+    def reuse(_, out, **__):
+        out.symlink_to(trained)
+        return read_manifest(out)
+
+    monkeypatch.setattr("fieldsense.train", reuse)
+    monkeypatch.setattr(compare, "SIZE", (128, 64))
+    monkeypatch.setattr(compare, "side_by_side", partial(speed.side_by_side, rounds=1))
+    monkeypatch.setattr(compare, "folder_speed", partial(speed.folder_speed, frames=10))
+    words = f"--out {tmp_path} --minutes 0.01 --peers mobilenetv3 --from-scratch".split()
+    results = compare.compare(compare.parse([str(dataset), *words]))
+    ours, peer = results["fast-0.01min-seed0"], results["peer-0.01min-mobilenetv3"]
+    assert ours["black rgb"] == pytest.approx(ours["only depth"], abs=0.002)
+    assert peer["steps"] >= 1
+    assert {f"fast on {ours['engine']}", "peer on openvino-int8", "peer on onnxruntime-fp32"} <= {*peer["ms"]}
+    assert compare.compare(compare.parse([str(dataset), *words])) == results
+
+
+def test_the_eager_network_is_timed_beside_the_default_engine(trained, dataset):
+    times = speed.against_eager(trained, SegmentationData(dataset), (128, 64))
+    assert len(times) == 2
+    assert "eager" in times

@@ -1,4 +1,4 @@
-"""Train and time `fast` beside the peer: python -m benchmarks.compare DATASET --out DIR"""
+"""Train and time `fast` beside the peer, on CPUs: python -m benchmarks.compare DATASET --out DIR"""
 
 import argparse
 import json
@@ -7,28 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import fieldsense
-from benchmarks.peer import ENCODERS, Peer, train_peer
+from benchmarks.peer import ENCODERS, Peer, miou, train_peer
 from benchmarks.speed import folder_speed, model_at, side_by_side
 from fieldsense.datasets.segmentation import SegmentationData
-from fieldsense.metrics.segmentation import Scores, confusion
-from fieldsense.sensors.alignment import resize_nearest
 from fieldsense.training.machine import Machine
 
 SIZE = 768, 384
-
-
-def black_miou(model: Path, data: SegmentationData, split: str, black: str) -> float:
-    """Through the Python call, with no option set, while one sensor delivers zeros."""
-    segmenter, matrices = fieldsense.load(model), []
-    for frame in data.frames(split):
-        sample = data.read(frame)
-        result = segmenter(sample.readings | {black: np.zeros_like(sample.readings[black])})
-        labels = resize_nearest(result.labels, sample.labels.shape[::-1])
-        matrices.append(confusion(sample.labels, labels, len(data.classes)))
-    return Scores(np.sum(matrices, axis=0)).miou
 
 
 def latencies(model: Path, peer: Peer, out: Path) -> dict[str, float]:
@@ -45,7 +30,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     results: dict[str, Any] = {
         "dataset": data.description.name,
         "split": split,
-        "machine": str(Machine.choose()),
+        "machine": str(Machine.choose("cpu")),
     }
     out.mkdir(parents=True, exist_ok=True)
 
@@ -64,14 +49,16 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     def ours(minutes: float, seed: int = options.seeds[0], sensor: str | None = None) -> Path:
         model = out / f"fast-{minutes:g}min-seed{seed}{f'-{sensor}' if sensor else ''}"
         if model.name not in results:
-            config = {"pretrained": not options.from_scratch}
+            config = {"pretrained": not options.from_scratch, "device": "cpu"}
             made = fieldsense.train(
                 options.dataset, model, minutes=minutes, seed=seed, sensors=sensor, config=config
             )
             scored = fieldsense.evaluate(model, options.dataset, split=split, degradations=False)
             figures = {"steps": made.training.steps, "miou": scored.miou, "engine": scored.engine}
-            figures |= {f"only {'+'.join(used)}": miou for used, miou in list(scored.subsets.items())[1:]}
-            figures |= {f"black {s}": black_miou(model, data, split, s) for s in failing if not sensor}
+            figures |= {f"only {'+'.join(used)}": score for used, score in list(scored.subsets.items())[1:]}
+            segmenter = fieldsense.load(model)
+            for black in () if sensor else failing:
+                figures[f"black {black}"] = miou(lambda frames: segmenter(frames).labels, data, split, black)
             note(model.name, figures)
         return model
 
@@ -79,8 +66,8 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     for encoder in options.peers:
         if (name := f"peer-{options.minutes:g}min-{encoder}") not in results:
             peer = train_peer(data, encoder, options.minutes, options.seeds[0], not options.from_scratch)
-            figures = {"steps": peer.steps, "miou": peer.miou(split)}
-            figures |= {f"black {sensor}": peer.miou(split, sensor) for sensor in failing}
+            figures = {"steps": peer.steps, "miou": miou(peer, data, split)}
+            figures |= {f"black {sensor}": miou(peer, data, split, sensor) for sensor in failing}
             note(name, figures | {"ms": latencies(model, peer, out / name)})
     if "predict" not in results:
         note("predict", folder_speed(model, data.root / split, out / "predictions"))

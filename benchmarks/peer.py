@@ -1,9 +1,11 @@
-"""The peer: segmentation_models.pytorch's DeepLabV3+, with the sensors stacked as channels.
+"""The peer, for CPUs: segmentation_models.pytorch's DeepLabV3+, with the sensors stacked as channels.
 
 It gets every speed-up of ours that applies to any network: precision, memory format, the allocator's
-settings, quick depthwise gradients, and frames held in memory. It trains on the whole train split.
+settings, quick depthwise gradients, frames held in memory, and our argmax.
+It trains on the whole train split.
 """
 
+import copy
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -22,11 +24,13 @@ from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.sensors.alignment import Size, align, resize_nearest
+from fieldsense.sensors.encoding import encode
 from fieldsense.sensors.spec import Reading, Sensor
 from fieldsense.training.augment import random_view, warp_labels, warp_picture
 from fieldsense.training.config import Augmentation
 from fieldsense.training.export import quantise
 from fieldsense.training.machine import Machine
+from fieldsense.training.segmentation.graph import enlarged_argmax
 
 ENCODERS = {
     "mobilenetv3": ("tu-mobilenetv3_large_100.ra_in1k", 2e-3),
@@ -38,13 +42,25 @@ _VIEWS = Augmentation(scale=(0.75, 1.5), rotation_deg=0, skew=0)
 
 def stack(readings: Mapping[str, Reading], sensors: Sequence[Sensor]) -> Reading:
     """(H, W, C) uint8, each sensor over its own span."""
-    planes = []
-    for sensor in sensors:
-        reading, (low, high) = readings[sensor.name], sensor.span
-        if reading.dtype != np.uint8:
-            reading = np.clip((reading - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
-        planes.append(reading)
-    return np.dstack(planes)
+    as_images = [sensor.model_copy(update={"kind": "image"}) for sensor in sensors]
+    return np.dstack([encode(readings[sensor.name], sensor, None).astype(np.uint8) for sensor in as_images])
+
+
+def miou(
+    labeller: Callable[[dict[str, Reading]], Reading],
+    data: SegmentationData,
+    split: str,
+    black: str | None = None,
+) -> float:
+    """The score of a function from readings to labels, while the sensor `black` delivers zeros."""
+    matrices = []
+    for frame in data.frames(split):
+        sample = data.read(frame)
+        labels = labeller({name: reading * (name != black) for name, reading in sample.readings.items()})
+        matrices.append(
+            confusion(sample.labels, resize_nearest(labels, sample.labels.shape[::-1]), len(data.classes))
+        )
+    return Scores(np.sum(matrices, axis=0)).miou
 
 
 class Network(nn.Module):
@@ -71,20 +87,11 @@ class Peer:
     data: SegmentationData
     steps: int = 0
 
-    def miou(self, split: str, black: str | None = None) -> float:
-        """In fp32, on whole frames. The sensor `black` delivers zeros."""
-        data, matrices = self.data, []
-        self.network.eval()
-        for frame in data.frames(split):
-            sample = data.read(frame)
-            readings = align(sample.readings, data.sensors, data.camera)
-            if black:
-                readings[black] = np.zeros_like(readings[black])
-            with torch.inference_mode():
-                logits = self.network(torch.from_numpy(stack(readings, data.sensors)[None]))
-            labels = resize_nearest(logits[0].max(0).indices.byte().numpy(), sample.labels.shape[::-1])
-            matrices.append(confusion(sample.labels, labels, len(data.classes)))
-        return Scores(np.sum(matrices, axis=0)).miou
+    @torch.inference_mode()
+    def __call__(self, readings: Mapping[str, Reading]) -> Reading:
+        """Labels in fp32, from a whole frame."""
+        frame = stack(align(readings, self.data.sensors, self.data.camera), self.data.sensors)
+        return self.network.eval()(torch.from_numpy(frame[None]))[0].max(0).indices.byte().numpy()
 
     def engines(self, folder: Path, size: Size) -> dict[str, Callable[[], object]]:
         """A call for each variant that runs here: a stacked uint8 frame in, full-size labels out."""
@@ -94,10 +101,11 @@ class Peer:
             stack(align(s.readings, data.sensors, data.camera, size), data.sensors)[None] for s in samples
         ]
         folder.mkdir(parents=True, exist_ok=True)
+        labels = _Labels(copy.deepcopy(self.network))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.onnx.export(
-                _Labels(self.network).eval(),
+                labels.eval(),
                 (torch.from_numpy(frames[0]),),
                 folder / "graph.onnx",
                 input_names=["frame"],
@@ -111,12 +119,15 @@ class Peer:
 
 
 class _Labels(nn.Module):
+    """With our quicker way from logits at 1/4 to labels, in place of its own resize and an argmax."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        network.net.segmentation_head[1] = nn.Identity()
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.network(frames).argmax(1).to(torch.uint8)
+        return enlarged_argmax(self.network(frames), 4)[:, : frames.shape[1], : frames.shape[2]]
 
 
 def train_peer(
@@ -136,23 +147,20 @@ def train_peer(
         picture = cv2.transform(warp_picture(frames[index], view, _CROP), gains)
         return picture.reshape(*_CROP, -1), warp_labels(labels[index], view, _CROP)
 
-    machine = Machine.choose()
-    peer = Peer(Network(encoder, len(lit), classes, pretrained).to(machine.device), data)
-    weights = torch.tensor(
-        1 / np.log(1.1 + pixels / pixels.sum()), dtype=torch.float32, device=machine.device
-    )
+    machine = Machine.choose("cpu")
+    peer = Peer(Network(encoder, len(lit), classes, pretrained), data)
+    weights = torch.tensor(1 / np.log(1.1 + pixels / pixels.sum()), dtype=torch.float32)
     with machine.tuned(peer.network):
         optimizer = torch.optim.AdamW(peer.network.parameters(), fused=True)
         started = time.perf_counter()
         while (done := (time.perf_counter() - started) / (60 * minutes)) < 1:
             optimizer.param_groups[0]["lr"] = ENCODERS[encoder][1] * min(done / _WARM_UP, (1 - done) ** 0.9)
             batch = zip(*map(crop, rng.choice(len(frames), _BATCH, len(frames) < _BATCH)), strict=True)
-            x, y = (torch.from_numpy(np.stack(part)).to(machine.device) for part in batch)
+            x, y = (torch.from_numpy(np.stack(part)) for part in batch)
             with torch.autocast(machine.device, torch.bfloat16, machine.precision == "bf16-mixed"):
                 logits = peer.network(x)
             optimizer.zero_grad()
             F.cross_entropy(logits.float(), y.long(), weights, ignore_index=255).backward()
             optimizer.step()
             peer.steps += 1
-    peer.network.cpu()
     return peer

@@ -7,7 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,8 @@ import torch
 
 import fieldsense
 from fieldsense.datasets.segmentation import SegmentationData
-from fieldsense.engines.graph import timings_ms
+from fieldsense.engines.graph import Graph, timings_ms
+from fieldsense.engines.variants import callers
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.sensors.alignment import Size, resize
 from fieldsense.sensors.scale import parse_size
@@ -71,9 +74,14 @@ def folder_speed(model: Path, split: Path, out: Path, frames: int = 2000) -> dic
     graph = segmenter.graph
     segmenter.graph = lambda *arguments: calls.append(arguments) or graph(*arguments)
     segmenter(found[0].load())
+    alone = 1000 / timings_ms(partial(graph, *calls[0]), seconds=2).mean()
+    shared = partial(Graph(model, graph.variant, callers=callers()), *calls[0])
+    with ThreadPoolExecutor(callers()) as pool:
+        together = sum(1000 / ms.mean() for ms in pool.map(timings_ms, [shared] * callers(), repeat(2)))
     return {
         "frames_per_s": done / seconds,
-        "engine_frames_per_s": float(1000 / timings_ms(partial(graph, *calls[0]), seconds=2).mean()),
+        "engine_frames_per_s": float(alone),
+        "engine_frames_per_s_in_streams": float(together),
         "peak_mb": peak_kb / 1024,
         "cold_s": float(np.median(cold)),
     }

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fieldsense.sensors.health import Monitor, fault, signature
+from fieldsense.sensors.health import Monitor, fault
 from fieldsense.sensors.spec import Sensor
 
 RGB = Sensor(name="rgb")
@@ -201,9 +201,10 @@ def test_the_only_live_sensor_is_never_frozen(rng):
         assert monitor.faults({"grey": frame(0)}) == {}
 
 
-def test_signatures_can_be_fed_later_and_reset_forgets_them():
+def test_a_frozen_sensor_stays_so_when_it_is_the_last_one_until_a_reset():
     monitor = Monitor([GREY, THERMAL])
-    signatures = [{"grey": signature(frame(call)), "thermal": signature(frame(0))} for call in range(10)]
-    assert [monitor.frozen(each) for each in signatures][-1] == {"thermal": "frozen"}
+    frames = [{"grey": frame(call), "thermal": frame(0)} for call in range(10)]
+    assert [monitor.faults(each) for each in frames][-1] == {"thermal": "frozen"}
+    assert monitor.faults({"thermal": frame(0)}) == {"thermal": "frozen"}
     monitor.reset()
-    assert monitor.frozen(signatures[0]) == {}
+    assert monitor.faults(frames[0]) == {}

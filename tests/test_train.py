@@ -12,9 +12,9 @@ import fieldsense
 from fieldsense.errors import InputError
 from fieldsense.runtime.folder import building, read_history, read_manifest
 from fieldsense.training import loop
-from fieldsense.training.config import Config
 from fieldsense.training.job import Request
 from fieldsense.training.machine import Machine
+from fieldsense.training.segmentation.config import SegmentationConfig
 from fieldsense.training.segmentation.task import SegmentationTask
 from fieldsense.training.transfer import load_network
 
@@ -23,7 +23,9 @@ CPU = Machine("cpu", "32-true", 0)
 
 def task(dataset, config=QUICK, **changes):
     nothing = dict.fromkeys(["model", "sensors", "minutes", "steps", "size", "start"])
-    request = Request(dataset=dataset, out=dataset, seed=0, config=Config.read(config), **nothing | changes)
+    request = Request(
+        dataset=dataset, out=dataset, seed=0, config=SegmentationConfig.read(config), **nothing | changes
+    )
     return SegmentationTask(request, CPU)
 
 

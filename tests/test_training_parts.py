@@ -13,12 +13,13 @@ from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.networks.base import Supervised
 from fieldsense.training.augment import random_view
-from fieldsense.training.config import Augmentation, Config, Loss
+from fieldsense.training.config import Augmentation, Config
 from fieldsense.training.depthwise import quick_depthwise
 from fieldsense.training.machine import Machine
 from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.pace import Pace, split_steps
 from fieldsense.training.segmentation.batches import Batches, Frames
+from fieldsense.training.segmentation.config import Loss, SegmentationConfig
 from fieldsense.training.segmentation.loss import SegmentationLoss, class_shares
 
 
@@ -71,14 +72,24 @@ def test_a_timed_run_fills_its_time_and_its_steps_repeat_the_schedule(step_s, sh
     costs = [1, 1, 1.5, 1.2][: len(shares)]
     timed = Pace.of(shares, costs, 0, limit_s=300)
     schedule = rates(timed, lambda pace: step_s * costs[pace.stage])
-    assert 290 < timed.elapsed_s <= 300
+    assert 285 < timed.elapsed_s <= 300
     assert rates(Pace.of(shares, costs, timed.steps_taken, None), lambda _: 1) == schedule
 
 
-def test_a_machine_that_slows_down_still_ends_on_time_and_annealed():
-    pace = Pace.of([1.0], [1.0], 0, limit_s=300)
-    schedule = rates(pace, lambda pace: 0.1 if pace.elapsed_s < 150 else 0.25)
-    assert pace.elapsed_s < 300.25
+@pytest.mark.parametrize(
+    "step_s",
+    [
+        lambda pace: 0.1 if pace.elapsed_s < 150 else 0.25,
+        lambda pace: 0.25 if pace.elapsed_s < 120 else 0.1,
+        lambda pace: 100 if pace.steps_taken == 200 else 0.1,
+    ],
+    ids=["slower", "faster", "stalled"],
+)
+@pytest.mark.parametrize("costs", [[1.0], [1.0, 3.0]])
+def test_a_machine_that_changes_speed_still_ends_on_time_and_annealed(step_s, costs):
+    pace = Pace.of([1.0] * len(costs), costs, 0, limit_s=300)
+    schedule = rates(pace, step_s)
+    assert 280 < pace.elapsed_s < 300.25
     assert schedule[-1] < 0.05
 
 
@@ -125,7 +136,9 @@ def batches(dataset, cache_bytes, **settings):
     data = SegmentationData(dataset)
     train = data.frames("train")
     frames = Frames(data, train, data.sensors, (96, 64), cache_bytes)
-    return Batches(frames, data.survey(train).pixels, [0, 1], 16, (64, 64), Augmentation(**settings), (0,))
+    return Batches(
+        frames, data.survey(train).pixels, [0, 1], 16, (64, 64), Augmentation(**settings), 0.5, (0,)
+    )
 
 
 def test_sensors_and_labels_move_together_and_only_images_are_relit(dataset):
@@ -156,9 +169,9 @@ def test_a_config_overrides_only_what_it_sets_in_a_recipe(tmp_path):
     (path := tmp_path / "config.yaml").write_text(
         "recipe: thesis\naugmentation: {flip: false}\nweights: w.bin"
     )
-    config = Config.read(path)
+    config = SegmentationConfig.read(path)
     assert (config.optimizer, config.learning_rate, config.schedule) == ("adam", 1e-3, "poly")
     assert (config.augmentation.rotation_deg, config.augmentation.flip) == (13, False)
     assert config.weights == tmp_path / "w.bin"
     with pytest.raises(InputError, match="Did you mean batch_size"):
-        Config.read({"batchsize": 2})
+        SegmentationConfig.read({"batchsize": 2})

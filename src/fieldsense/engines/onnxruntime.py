@@ -36,7 +36,9 @@ def compile_graph(
     if variant.engine != "onnxruntime":
         ort.preload_dlls()
     if variant.engine == "tensorrt":
-        cache = {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(cache_folder(graph))}
+        folder = cache_folder(graph + repr(shapes).encode())  # its own key leaves the shapes out
+        folder.mkdir(parents=True, exist_ok=True)
+        cache = {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
         providers = [(wanted, {"trt_fp16_enable": True, **cache}), _CUDA]
     session = ort.InferenceSession(graph, options, providers=providers)
     if session.get_providers()[0] != wanted:  # it falls back to another by itself

@@ -66,7 +66,7 @@ def callers(threads: int | None = None) -> int:
 
 def machine_id() -> str:
     """Changes when another variant might be the fastest, or give other answers."""
-    facts = [platform.machine(), platform.system(), str(cores())]
+    facts = [platform.machine(), platform.system(), str(cores()), str(os.getenv("CUDA_VISIBLE_DEVICES"))]
     facts += [found.version + name for name in _PACKAGES for found in metadata.distributions(name=name)]
     facts += sorted(path.name for path in Path("/dev").glob("nvidia[0-9]*"))
     if (info := Path("/proc/cpuinfo")).exists():

@@ -67,13 +67,13 @@ def choose(folder: Path, manifest: Manifest, engine: str | None = None) -> Varia
         raise InputError(f"There is no engine named {engine}. {suggestion(engine, names)}")
     sound = ranking(folder, manifest)
     for variant in sound:
-        if engine in (None, variant.engine, variant.name):
+        if engine in (None, variant.engine, variant.name) and variant.runs_here():
             return variant
     if not sound:
         raise InputError(f"No engine gives the stored answers of {folder}. Copy the model folder again.")
     raise InputError(
         f"{engine} does not run {folder} here, or not accurately enough. "
-        f"Choose from: {', '.join(variant.name for variant in sound)}."
+        f"Choose from: {', '.join(variant.name for variant in sound if variant.runs_here())}."
     )
 
 
@@ -86,22 +86,25 @@ def ranking(folder: Path, manifest: Manifest) -> list[Variant]:
     if cache.exists():
         return _by_time(json.loads(cache.read_bytes()))
     log.info("Checking and timing the engines on this machine, once.")
-    times = dict(_sound_times(folder, manifest))
-    if times:
+    measured = dict(_sound_times(folder, manifest))
+    times = {name: ms for name, ms in measured.items() if ms is not None}
+    if times and times == measured:  # an engine that failed may only have been busy
         with suppress(OSError):  # a robot's disk may be read-only
             write_atomically(cache, json.dumps(times).encode())
     return _by_time(times)
 
 
-def _sound_times(folder: Path, manifest: Manifest) -> Iterable[tuple[str, float]]:
+def _sound_times(folder: Path, manifest: Manifest) -> Iterable[tuple[str, float | None]]:
+    """The time of each variant that gives the stored answers, and None for each that fails to run."""
     probe = Probe.load(folder)
     for name, variant in VARIANTS.items():
         trial = manifest.variants.get(name)
         if (trial and not trial.kept) or variant.file not in manifest.files or not variant.runs_here():
             continue
         needed = min(_AGREEMENT, trial.agreement - _DRIFT) if trial else _AGREEMENT
-        if (measured := probe.measure(Graph(folder, variant))) and measured[0] >= needed:
-            yield name, measured[1]
+        measured = probe.measure(Graph(folder, variant))
+        if not measured or measured[0] >= needed:
+            yield name, measured[1] if measured else None
 
 
 def _by_time(times: dict[str, float]) -> list[Variant]:

@@ -1,6 +1,7 @@
 """The model folder: opened without running anything in it, and written whole or not at all."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fieldsense.engines.variants import VARIANTS
 from fieldsense.errors import InputError
 from fieldsense.runtime.manifest import FORMAT, Manifest
+from fieldsense.sensors.encoding import encoding_name
 
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -28,9 +31,12 @@ def read_manifest(folder: Path) -> Manifest:
         document = json.loads(path.read_bytes())
         if document["format"] > FORMAT:
             raise InputError(f"{path} is in format {document['format']}, too new. Upgrade fieldsense.")
-        return Manifest.model_validate(document)
+        manifest = Manifest.model_validate(document)
     except (ValidationError, json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged. Copy the whole model folder again.") from error
+    if manifest.encodings != {sensor.name: encoding_name(sensor) for sensor in manifest.sensors}:
+        raise InputError(f"{path} encodes a sensor in a way that this release does not. Upgrade fieldsense.")
+    return manifest
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -48,6 +54,8 @@ def read_history(folder: Path) -> list[dict[str, Any]]:
 
 def claim_folder(out: Path, force: bool) -> None:
     """Refuse a destination that is in use. Even `force` replaces nothing but a model."""
+    if out.resolve() == Path.cwd() or os.path.ismount(out):
+        raise InputError(f"{out} cannot be replaced in one step. Give --out a folder in it: {out / 'model'}")
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     if not (out / MANIFEST).is_file():
@@ -69,7 +77,7 @@ def building(out: Path, force: bool) -> Iterator[Path]:
         if not (out / MANIFEST).exists():
             new.replace(out)
             return
-        replaced = {"graph-int8.onnx", *(path.name for path in new.iterdir())}
+        replaced = {*(variant.file for variant in VARIANTS.values()), *(path.name for path in new.iterdir())}
         # Outside the scratch folder, so that a failure below leaves the old model on disk.
         old = out.rename(Path(scratch).with_name(f"{Path(scratch).name}-old"))
         new.rename(out)

@@ -57,11 +57,11 @@ class Manifest(Record):
     format: Literal[1] = 1
     task: Literal["segmentation"]
     architecture: Architecture
-    classes: tuple[str, ...] = Field(max_length=255)
-    colors: tuple[tuple[Level, Level, Level], ...]
+    classes: tuple[str, ...] = Field((), max_length=255)
+    colors: tuple[tuple[Level, Level, Level], ...] = ()
     sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=MAX_SENSORS)
     encodings: dict[str, str] = {}
-    camera: Camera | None
+    camera: Camera | None = None
     size: tuple[PositiveInt, PositiveInt]
     synthetic: bool = False
     parameters: int = 0

@@ -18,7 +18,7 @@ from fieldsense.runtime.manifest import Manifest
 from fieldsense.runtime.subsets import Subset, input_name, output_names, subset_key
 from fieldsense.sensors.alignment import Size, align, grid_size, resize_nearest
 from fieldsense.sensors.encoding import encode, mirror
-from fieldsense.sensors.health import Monitor, fault
+from fieldsense.sensors.health import Monitor
 from fieldsense.sensors.scale import working_size
 from fieldsense.sensors.spec import Reading
 
@@ -83,9 +83,12 @@ class Segmenter:
         self.classes, self.colors = manifest.classes, manifest.colors
         self.sensors = tuple(sensor.name for sensor in manifest.sensors)
         self.engine = graph.variant.name
-        self._camera = camera or manifest.camera
+        trained = manifest.camera
+        if camera and trained and camera.model_copy(update={"size": camera.size or trained.size}) == trained:
+            camera = None
+        self._camera = camera or trained
         self._specs = dict(zip(self.sensors, manifest.sensors, strict=True))
-        self._monitor = Monitor(manifest.sensors)
+        self.monitor = Monitor(manifest.sensors)
         self._rehearsed: set[Size] = set()
 
     def __call__(
@@ -102,7 +105,7 @@ class Segmenter:
         `stamp` is in seconds. `scales` states the metres per unit of depth that is not as training saw it.
         """
         readings = self.read({**(frames or {}), **named}, scales)
-        result = self.segment(readings, self._monitor.faults(readings, stamp))
+        result = self.segment(readings, self.monitor.faults(readings, stamp))
         if result.logits and result.logits.size not in self._rehearsed and len(result.sensors) > 1:
             # Compile now what a failure would need, so that the robot is not blind while it compiles.
             self._rehearsed.add(result.logits.size)
@@ -112,7 +115,7 @@ class Segmenter:
 
     def reset(self) -> None:
         """Forget the earlier frames."""
-        self._monitor.reset()
+        self.monitor.reset()
 
     def read(
         self, frames: Mapping[str, Pixels | None], scales: Mapping[str, float] | None = None
@@ -131,10 +134,6 @@ class Segmenter:
             if name not in self._specs:
                 raise InputError(f"The model has no sensor named {name}. {suggestion(name, self.sensors)}")
 
-    def faults(self, readings: Mapping[str, Reading]) -> dict[str, str]:
-        """The sensors that this frame alone shows to be dead."""
-        return {name: why for name, frame in readings.items() if (why := fault(frame, self._specs[name]))}
-
     def segment(
         self,
         readings: Mapping[str, Reading],
@@ -146,7 +145,7 @@ class Segmenter:
 
         `zoom` and `mirrored` give other views, for testing. A mirrored view has a mirrored result.
         """
-        specs, faults = self.manifest.sensors, self.faults(readings) if faults is None else faults
+        specs, faults = self.manifest.sensors, self.monitor.dead(readings) if faults is None else faults
         frame = grid_size(readings, specs, self._camera)
         subset: Subset = tuple(i for i, n in enumerate(self.sensors) if n in readings and n not in faults)
         if not subset:

@@ -20,6 +20,7 @@ _WINDOW = 3, 3
 
 
 def encoding_name(sensor: Sensor) -> str:
+    """Stored with a model. Any change to what `encode` gives needs a new name beside the old."""
     return "log-depth-normals" if sensor.kind == "depth" else "levels"
 
 

@@ -38,7 +38,7 @@ def fault(reading: Reading, sensor: Sensor) -> str | None:
     return _image_fault(reading, sensor)
 
 
-def signature(reading: Reading) -> bytes:
+def _signature(reading: Reading) -> bytes:
     """A copy of some rows, by which a repeated frame is known even if the caller reuses its buffer."""
     return np.ascontiguousarray(reading[:: max(len(reading) // 64, 1)]).tobytes()
 
@@ -51,6 +51,7 @@ class _Track:
     since: float | None
     repeats: int = 0
     missed: int = 0  # repeats during which another sensor changed
+    frozen: bool = False  # it stays so until it changes, whatever the others then do
 
     def stale(self, repeats: int, stamp: float | None) -> bool:
         if stamp is None or self.since is None:
@@ -71,17 +72,22 @@ class Monitor:
         self._stamp: float | None = None
         self._step = np.inf
 
-    def faults(self, readings: Mapping[str, Reading], stamp: float | None = None) -> dict[str, str]:
-        """The dead sensors among these, each with its `fault` or "frozen"."""
-        dead = {name: why for name, frame in readings.items() if (why := fault(frame, self._sensors[name]))}
-        alive = {name: signature(frame) for name, frame in readings.items() if name not in dead}
-        return dead | self.frozen(alive, stamp)
+    def dead(self, readings: Mapping[str, Reading]) -> dict[str, str]:
+        """The sensors that this frame alone shows to be dead. Any thread may call it."""
+        return {name: why for name, frame in readings.items() if (why := fault(frame, self._sensors[name]))}
 
-    def frozen(self, signatures: Mapping[str, bytes], stamp: float | None = None) -> dict[str, str]:
-        """The stateful half of `faults`, for callers that run `fault` and `signature` in other threads.
+    def faults(
+        self,
+        readings: Mapping[str, Reading],
+        stamp: float | None = None,
+        dead: Mapping[str, str] | None = None,
+    ) -> dict[str, str]:
+        """The `dead` sensors, which may be given, and the frozen ones. Call it once a frame, in order."""
+        dead = self.dead(readings) if dead is None else dead
+        alive = {name: _signature(frame) for name, frame in readings.items() if name not in dead}
+        return {**dead, **self._frozen(alive, stamp)}
 
-        Call it once a frame, in order, with the signatures of the sensors that have no fault.
-        """
+    def _frozen(self, signatures: Mapping[str, bytes], stamp: float | None) -> dict[str, str]:
         advanced = self._advance(stamp)
         known = {name: self._tracks[name] for name in signatures if name in self._tracks}
         repeated = {name: track for name, track in known.items() if track.signature == signatures[name]}
@@ -92,9 +98,10 @@ class Monitor:
                 track.repeats += 1
                 track.missed += len(repeated) < len(known)
         # With every sensor at a standstill it is the world, or the playback, that has stopped.
-        if all(self._tracks[name].stale(self._tracks[name].repeats, stamp) for name in signatures):
-            return {}
-        return {name: "frozen" for name, track in repeated.items() if track.stale(track.missed, stamp)}
+        if not all(self._tracks[name].stale(self._tracks[name].repeats, stamp) for name in signatures):
+            for track in repeated.values():
+                track.frozen |= track.stale(track.missed, stamp)
+        return {name: "frozen" for name, track in repeated.items() if track.frozen}
 
     def _advance(self, stamp: float | None) -> bool:
         """Move the clock, starting afresh after a jump. False if no time has passed."""

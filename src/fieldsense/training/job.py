@@ -15,12 +15,12 @@ from torch import nn
 
 from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import Arrays, machine_id
+from fieldsense.errors import InputError
 from fieldsense.reports.progress import duration
 from fieldsense.runtime.choice import Probe, choose
 from fieldsense.runtime.folder import HISTORY, REPORT, WEIGHTS, building, write_manifest
 from fieldsense.runtime.manifest import Manifest, Provenance
 from fieldsense.sensors.alignment import Size
-from fieldsense.training.config import Config
 from fieldsense.training.export import REFERENCE, export, quantise, try_variants
 from fieldsense.training.loop import Run, Stage
 from fieldsense.training.machine import Machine
@@ -43,7 +43,8 @@ class Request:
     seed: int
     size: Size | None
     start: Path | None
-    config: Config
+    config: Any
+    """The task's own subclass of `Config`."""
 
 
 class Task(Protocol):
@@ -53,6 +54,8 @@ class Task(Protocol):
     manifest: Manifest
     frames: dict[str, Sequence[str]]
     """The names of the training and the validation samples."""
+    fingerprint: str
+    """Changes when the training data or the starting weights do."""
     default_steps: int
     tolerance: float
     """How far a variant's validation scores may fall."""
@@ -75,7 +78,7 @@ class Task(Protocol):
 def run_job(task: Task, request: Request, machine: Machine, command: str, force: bool) -> None:
     # Named by all that shapes the run, so that only the same command resumes it.
     identity = repr(
-        (request.minutes, request.steps, request.seed, request.start, request.config, task.frames)
+        (request.minutes, request.steps, request.seed, request.config, task.frames, task.fingerprint)
     )
     digest = hashlib.sha256((identity + task.manifest.model_dump_json()).encode()).hexdigest()[:12]
     out = request.out.resolve()
@@ -88,6 +91,13 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
         seed=request.seed,
     )
     run.fit()
+    if starved := [
+        stage.name for stage, steps in zip(run.stages, run.pace.lengths, strict=True) if not steps
+    ]:
+        run.checkpoint.unlink()
+        raise InputError(f"The budget left no step for the stage '{starved[0]}'. Raise --minutes or --steps.")
+    if run.pace.refitted:
+        log.info("The schedule was refitted to the time left, so --steps repeats this run only nearly.")
     log.info("Trained for %d steps in %s. Exporting.", run.pace.steps_taken, duration(run.pace.elapsed_s))
     provenance = Provenance(
         command=command,

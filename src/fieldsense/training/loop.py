@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import lightning as L
@@ -72,8 +73,11 @@ class Run:
         self.history: list[dict[str, Any]] = []
         self.optimizer_state: dict[str, Any] | None = None
         if checkpoint.exists():
-            saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-            self.modules.load_state_dict(saved["modules"])
+            try:
+                saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+                self.modules.load_state_dict(saved["modules"])
+            except (RuntimeError, EOFError, UnpicklingError) as error:
+                raise InputError(f"{checkpoint} is damaged. Delete it to start again.") from error
             self.pace, self.history = Pace(**saved["pace"]), saved["history"]
             self.optimizer_state = saved["optimizer"]
             log.info("Resuming after step %d.", self.pace.steps_taken)

@@ -1,8 +1,9 @@
 """How a budget of steps or seconds becomes each stage's length and learning rate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from statistics import median
 from typing import Literal
 
 Schedule = Literal["trapezoid", "poly"]
@@ -10,7 +11,9 @@ Schedule = Literal["trapezoid", "poly"]
 _WARM_UP = 30
 _HOLD = 0.3
 """The share of a stage before the rate starts to fall."""
-_SLACK = 0.015
+_SLACK = 0.035
+"""For validation and checkpoints, which the median step leaves out."""
+_LEAST_TIMED, _MOST_TIMED = 3, 100
 _COLD_STEPS = 3
 """The first steps of a stage allocate and choose kernels, and say nothing of its speed."""
 
@@ -26,7 +29,7 @@ class Pace:
     """Where training stands, and how far it will go.
 
     Under a time limit, the length is settled while the first stage still holds its full rate, so a run
-    with that many steps has the same schedule. It is cut later only if the machine slows down.
+    with that many steps has the same schedule. It is `refitted` later only if the machine's speed changes.
     `costs` are rough times of a step in each stage, in any one unit.
     """
 
@@ -38,8 +41,8 @@ class Pace:
     stage: int = 0
     step: int = 0
     elapsed_s: float = 0
-    timed_s: float = 0
-    timed_steps: int = 0
+    recent_s: list[float] = field(default_factory=list)
+    refitted: bool = False
 
     @classmethod
     def of(cls, shares: list[float], costs: list[float], steps: int, limit_s: float | None) -> "Pace":
@@ -55,7 +58,7 @@ class Pace:
 
     @property
     def remaining_s(self) -> float | None:
-        if not self.timed_steps:
+        if not self.recent_s:
             return None
         return self._unit_s * sum(cost * steps for cost, steps in zip(self.costs, self._left, strict=True))
 
@@ -71,27 +74,26 @@ class Pace:
         self.step += 1
         self.elapsed_s += seconds
         if self.step > _COLD_STEPS:
-            self.timed_s += seconds
-            self.timed_steps += 1
+            self.recent_s = [*self.recent_s, seconds][-_MOST_TIMED:]
         if self.limit_s:
-            self._fit(self.limit_s - self.elapsed_s, seconds)
+            self._fit(self.limit_s, seconds)
 
     def next_stage(self) -> None:
-        self.stage, self.step, self.timed_s, self.timed_steps = self.stage + 1, 0, 0, 0
+        self.stage, self.step, self.recent_s = self.stage + 1, 0, []
 
     @property
     def _unit_s(self) -> float:
-        return self.timed_s / self.timed_steps / self.costs[self.stage]
+        return median(self.recent_s) / self.costs[self.stage]
 
     @property
     def _left(self) -> list[int]:
         return [0] * self.stage + [self.lengths[self.stage] - self.step, *self.lengths[self.stage + 1 :]]
 
-    def _fit(self, spare_s: float, last_s: float) -> None:
-        needed_s = self.remaining_s
-        if spare_s < (last_s if needed_s is None else self.timed_s / self.timed_steps):
+    def _fit(self, limit_s: float, last_s: float) -> None:
+        spare_s, needed_s = limit_s - self.elapsed_s, self.remaining_s
+        if spare_s < (median(self.recent_s) if self.recent_s else last_s):
             self._scale(0)
-        elif needed_s is None:
+        elif needed_s is None or len(self.recent_s) < _LEAST_TIMED:
             return
         elif not self.settled:
             work = self.step * self.costs[0] + spare_s * (1 - _SLACK) / self._unit_s
@@ -99,10 +101,11 @@ class Pace:
             self.lengths = split_steps(int(work / mean_cost), self.shares)
             self.lengths[0] = max(self.lengths[0], self.step)
             self.settled = self.step >= 0.95 * _HOLD * self.lengths[0]
-        elif self.timed_steps >= 5 and needed_s > 1.1 * spare_s:
-            self._scale(spare_s / needed_s)
+        elif needed_s > 1.15 * spare_s or 0 < needed_s < min(spare_s / 1.15, spare_s - 0.05 * limit_s):
+            self._scale(spare_s * (1 - _SLACK) / needed_s)
 
     def _scale(self, factor: float) -> None:
+        self.refitted |= any(self._left)
         self.lengths = [
             length - left + int(left * factor) for length, left in zip(self.lengths, self._left, strict=True)
         ]

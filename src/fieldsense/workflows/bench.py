@@ -66,7 +66,9 @@ def bench(
     resized = manifest.model_copy(update={"size": size, "sensors": sensors})
     frames = {sensor.name: plausible_frame(sensor, size) for sensor in sensors}
 
-    variants = [choose(folder, manifest, engine)] if engine else ranking(folder, manifest)
+    variants = [choose(folder, manifest, engine)]
+    if not engine:
+        variants = [variant for variant in ranking(folder, manifest) if variant.runs_here()]
     cases = [(variant, tuple(frames)) for variant in variants]
     cases += [(variants[0], (name,)) for name in frames if len(frames) > 1]
     timings = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldsense.datasets.description import Description, enclosing_description
+from fieldsense.datasets.description import Description, SensorEntry, enclosing_description
 from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
 from fieldsense.formats.images import write_image
@@ -17,8 +17,7 @@ from fieldsense.formats.masks import write_labels
 from fieldsense.formats.outputs import claim
 from fieldsense.reports.pictures import overlay, show
 from fieldsense.reports.progress import tracked
-from fieldsense.runtime.segmentation import Segmentation, Segmenter
-from fieldsense.sensors.health import Monitor, signature
+from fieldsense.runtime.segmentation import Pixels, Segmentation, Segmenter
 from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
 from fieldsense.streams.folders import image_files
@@ -83,7 +82,7 @@ def predict(
     folders = [
         out / kind for kind, wanted in zip(_SUFFIXES, (True, overlays, confidence), strict=True) if wanted
     ]
-    _claim(out, folders, source, force)
+    _claim(out, folders, source, segmenter.sensors, force)
     worker = _Worker(segmenter, description, scales or {}, folders)
 
     done, started = Prediction(segmenter.engine), time.perf_counter()
@@ -110,28 +109,32 @@ class _Worker:
         scales: Mapping[str, float],
         folders: list[Path],
     ) -> None:
-        self._model, self._folders = model, folders
-        entries = description.sensors if description else {}
-        self._scales = {n: e.scale or 1 for n, e in entries.items() if n in model.sensors and e.scale} | {
-            **scales
-        }
+        self._model, self._description, self._scales, self._folders = model, description, scales, folders
 
     def read(self, frame: RawFrame) -> _Job:
         try:
             pixels = frame.load()
         except InputError as error:
             return _Job(frame, failure=str(error))
-        # Files like those of training have its unit, even where that is float millimetres.
-        alike = {
-            sensor.name: sensor.scale
-            for sensor in self._model.manifest.sensors
-            if sensor.scale and sensor.name in pixels and pixels[sensor.name].dtype == sensor.dtype
-        }
         try:
-            readings = self._model.read(pixels, alike | self._scales)
+            readings = self._model.read(pixels, {**dict(self._units(pixels)), **self._scales})
         except InputError as error:
             return _Job(frame, failure=_blame(frame, error))
-        return _Job(frame, readings, self._model.faults(readings))
+        return _Job(frame, readings, self._model.monitor.dead(readings))
+
+    def _units(self, pixels: Mapping[str, Pixels]) -> Iterator[tuple[str, float]]:
+        """A data set states its own. Loose files like training's have its unit, even float millimetres."""
+        for sensor in self._model.manifest.sensors:
+            if self._description:
+                scale = self._description.sensors.get(sensor.name, SensorEntry()).scale
+            else:
+                scale = (
+                    sensor.scale
+                    if sensor.name in pixels and pixels[sensor.name].dtype == sensor.dtype
+                    else None
+                )
+            if scale:
+                yield sensor.name, scale
 
     def write(self, job: _Job) -> _Job:
         if job.failure:
@@ -157,12 +160,8 @@ class _Worker:
 
 def _watched(jobs: Iterable[_Job], model: Segmenter) -> Iterator[_Job]:
     """Adds the fault that only the order of frames shows."""
-    monitor = Monitor(model.manifest.sensors)
     for job in jobs:
-        if len(job.readings) > 1:
-            job.faults |= monitor.frozen(
-                {n: signature(r) for n, r in job.readings.items() if n not in job.faults}
-            )
+        job.faults = model.monitor.faults(job.readings, dead=job.faults)
         yield job
 
 
@@ -178,13 +177,14 @@ def _blame(frame: RawFrame, error: InputError) -> str:
     return f"{' and '.join(map(str, frame.paths.values()))}: {error}"
 
 
-def _claim(out: Path, folders: Sequence[Path], source: Path, force: bool) -> None:
+def _claim(out: Path, folders: Sequence[Path], source: Path, sensors: Sequence[str], force: bool) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     # Even with `force`: predictions among labels would be trained on as if they were true.
     description = enclosing_description(out)
     in_split = description and out.resolve() in [(description.root / s).resolve() for s in description.splits]
-    if in_split or source.resolve() in [folder.resolve() for folder in folders]:
+    has_frames = any(any(image_files(out / sensor)) for sensor in sensors)
+    if in_split or has_frames or source.resolve() in [folder.resolve() for folder in folders]:
         raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
     for folder in folders:
         for path in image_files(folder):

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fieldsense.datasets.description import load_description
 from fieldsense.errors import InputError
 from fieldsense.runtime.folder import claim_folder, read_manifest
 from fieldsense.runtime.manifest import Manifest
 from fieldsense.sensors.scale import parse_size
-from fieldsense.training.config import Config
 from fieldsense.workflows.options import names, need_training_extra
 
 
@@ -50,11 +50,8 @@ def train(
     if not 0 <= seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     claim_folder(Path(out), force)
-    settings, working, chosen = (
-        Config.read(config, recipe),
-        parse_size(size) if size else None,
-        names(sensors),
-    )
+    working, chosen = parse_size(size) if size else None, names(sensors)
+    description = load_description(dataset)
     options = {
         "out": out,
         "model": model,
@@ -71,8 +68,12 @@ def train(
 
     from fieldsense.training.job import Request, run_job
     from fieldsense.training.machine import Machine
-    from fieldsense.training.segmentation.task import SegmentationTask
+    from fieldsense.training.tasks import TASKS
 
+    if description.task not in TASKS:
+        raise InputError(f"{description.path} is for {description.task}. Choose from: {', '.join(TASKS)}.")
+    task = TASKS[description.task]
+    settings = task.config_type.read(config, recipe)
     request = Request(
         dataset=Path(dataset),
         out=Path(out),
@@ -87,5 +88,5 @@ def train(
     )
     machine = Machine.choose(settings.device, settings.precision)
     command = shlex.join(["fieldsense", "train", str(dataset), *words])
-    run_job(SegmentationTask(request, machine), request, machine, command, force)
+    run_job(task(request, machine), request, machine, command, force)
     return read_manifest(request.out)

@@ -58,6 +58,12 @@ class Frames:
             self._cache[index] = scaled
         return scaled
 
+    def fill(self) -> None:
+        """Cache now, so that worker processes share one copy."""
+        for index in range(len(self)):
+            if self._room >= 0:
+                self[index]
+
     def encoded(self, index: int) -> list[Reading]:
         """A whole frame, as the network takes it."""
         readings, _, camera = self[index]
@@ -68,7 +74,7 @@ class Frames:
 class Batches:
     """Maps a step to ([(N, H, W, C) levels for each of `positions`], (N, H, W) labels), repeatably.
 
-    `pixels` counts each class in each frame.
+    `pixels` counts each class in each frame, and `rare` is the share of crops that are aimed at a class.
     """
 
     frames: Frames
@@ -77,6 +83,7 @@ class Batches:
     size: int
     crop: Size
     settings: Augmentation
+    rare: float
     seed: tuple[int, ...]
 
     def __call__(self, step: int) -> tuple[list[Tensor], Tensor]:
@@ -86,7 +93,7 @@ class Batches:
         return pictures, labels
 
     def _sample(self, count: int, rng: Generator) -> list[Reading]:
-        if rng.random() < self.settings.rare:
+        if rng.random() < self.rare:
             return self._crop(*self._rare(rng), rng)
         epoch, place = divmod(count, len(self.frames))
         order = np.random.default_rng([*self.seed, 1, epoch]).permutation(len(self.frames))

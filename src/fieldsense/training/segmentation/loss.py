@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fieldsense.networks.base import Supervised, enlarge
-from fieldsense.training.config import Loss
+from fieldsense.training.segmentation.config import Loss
 
 
 class SegmentationLoss:

@@ -11,7 +11,7 @@ from fieldsense.networks.base import SegmentationNetwork
 from fieldsense.networks.fast import Stream
 from fieldsense.networks.ssma import SSMA
 from fieldsense.runtime.manifest import Manifest
-from fieldsense.training.config import Config
+from fieldsense.training.segmentation.config import SegmentationConfig
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plan:
 
 
 def plans(
-    network: SegmentationNetwork[Any], manifest: Manifest, config: Config, fine_tuning: bool
+    network: SegmentationNetwork[Any], manifest: Manifest, config: SegmentationConfig, fine_tuning: bool
 ) -> list[Plan]:
     if isinstance(network, SSMA):
         return _ssma(network, len(manifest.classes), config.recipe == "thesis", fine_tuning)

@@ -30,11 +30,13 @@ from fieldsense.scoring.segmentation import Examiner
 from fieldsense.sensors.alignment import Size, size_text
 from fieldsense.sensors.encoding import encoding_name
 from fieldsense.sensors.scale import working_size
+from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
 from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.segmentation.batches import Batches, Frames
+from fieldsense.training.segmentation.config import SegmentationConfig
 from fieldsense.training.segmentation.graph import EverySubset, normalise
 from fieldsense.training.segmentation.loss import SegmentationLoss
 from fieldsense.training.segmentation.plans import Plan, plans
@@ -49,11 +51,12 @@ _CURVE_FRAMES, _CALIBRATION_FRAMES, _CHECK_FRAMES = 24, 32, 100
 
 
 class SegmentationTask:
+    config_type = SegmentationConfig
     tolerance = 0.005
 
     def __init__(self, request: Request, machine: Machine) -> None:
         self._request, self._machine = request, machine
-        config = request.config
+        config: SegmentationConfig = request.config
         start = read_manifest(request.start) if request.start else None
         self._data = data = SegmentationData(request.dataset, _sensor_names(request, start))
         if len(data.sensors) > MAX_SENSORS:
@@ -65,6 +68,9 @@ class SegmentationTask:
         }
         size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else _default_size(usual, start))
         self._frame_size = working_size(usual, size)
+        sensors = tuple(map(_as_learnt, data.sensors, start.sensors)) if start else data.sensors
+        stored = [path.stat().st_size for frame in train for path in frame.paths.values()]
+        self.fingerprint = repr((self._pixels.tolist(), stored, start and start.training))
         torch.manual_seed(request.seed)
         self.network, architecture = _network(request, start, data)
         self.manifest = Manifest(
@@ -72,7 +78,7 @@ class SegmentationTask:
             architecture=architecture,
             classes=data.classes,
             colors=data.colors,
-            sensors=data.sensors,
+            sensors=sensors,
             encodings={sensor.name: encoding_name(sensor) for sensor in data.sensors},
             camera=data.camera,
             size=size,
@@ -82,9 +88,10 @@ class SegmentationTask:
         by_data = min(max(_EPOCHS * len(train) // config.batch_size, _LEAST_STEPS), _MOST_STEPS)
         self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data
 
-        room = config.cache_gb * 2**30 / max(machine.workers, 1)
-        self._train = Frames(data, train, data.sensors, size, room)
-        self._curve = Frames(data, spread(self._val, _CURVE_FRAMES), data.sensors, size, room)
+        room = config.cache_gb * 2**30
+        self._train = Frames(data, train, sensors, size, room)
+        self._train.fill()
+        self._curve = Frames(data, spread(self._val, _CURVE_FRAMES), sensors, size, room)
         log.info(
             "Training %s on %s at %s: %d frames, %d for validation. %s.",
             self.manifest.architecture.name,
@@ -139,6 +146,7 @@ class SegmentationTask:
                 max(round(config.batch_size * plan.batch), 1),
                 config.crop or _default_crop(self._frame_size, whole=config.recipe == "thesis"),
                 config.augmentation,
+                config.rare,
                 (self._request.seed, number),
             ),
             loss=loss,
@@ -177,6 +185,18 @@ def _sensor_names(request: Request, start: Manifest | None) -> Sequence[str] | N
     if request.sensors and set(request.sensors) != set(names):
         raise InputError(f"{request.start} was trained on {','.join(names)}. Remove --sensors, or --from.")
     return names
+
+
+def _as_learnt(sensor: Sensor, before: Sensor) -> Sensor:
+    """A sensor for fine-tuning. It keeps the span that the network knows, if the new frames fit that."""
+    if sensor.kind != before.kind:
+        raise InputError(
+            f"{sensor.name} is {sensor.kind} here, but {before.kind} in the model. Remove --from."
+        )
+    (low, high), margin = before.span, (before.span[1] - before.span[0]) / 10
+    comparable = sensor.kind == "depth" or sensor.dtype == before.dtype
+    fits = comparable and low - margin <= sensor.span[0] and sensor.span[1] <= high + margin
+    return sensor.model_copy(update={"span": before.span}) if fits else sensor
 
 
 def _network(request: Request, start: Manifest | None, data: SegmentationData) -> tuple[Any, Architecture]:
@@ -228,6 +248,6 @@ def _default_size(usual: Size, start: Manifest | None) -> Size:
 
 def _default_crop(frame: Size, whole: bool) -> Size:
     """The thesis keeps about 0.85 of each side. Smaller crops give a short run more steps."""
-    sides = [0.9 * side if whole else min(side, max(256, 0.4 * max(frame))) for side in frame]
+    sides = [0.9 * side if whole else min(side, max(224, 0.35 * max(frame))) for side in frame]
     width, height = (max(int(side) // 32 * 32, 64) for side in sides)
     return width, height

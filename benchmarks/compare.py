@@ -3,24 +3,32 @@
 import argparse
 import json
 import logging
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import fieldsense
-from benchmarks.peer import ENCODERS, Peer, miou, train_peer
+from benchmarks.peer import ENCODERS, Network, Peer, miou, train_peer
 from benchmarks.speed import folder_speed, model_at, side_by_side
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.training.machine import Machine
 
 SIZE = 768, 384
+WEIGHTS = "weights.pt"
 
 
-def latencies(model: Path, peer: Peer, out: Path) -> dict[str, float]:
-    """Ours as `load` runs it, and the peer on every engine, on the same real frames at the full `SIZE`."""
-    calls = {f"peer on {name}": call for name, call in peer.engines(out, SIZE).items()}
-    segmenter, frames = model_at(model, peer.data, SIZE)
-    return side_by_side({f"fast on {segmenter.engine}": partial(segmenter, frames), **calls})
+def latencies(model: Path, peers: Mapping[str, Path], data: SegmentationData) -> dict[str, float]:
+    """Ours as `load` runs it, and each peer on every engine, on the same real frames at the full `SIZE`."""
+    segmenter, frames = model_at(model, data, SIZE)
+    calls = {f"fast on {segmenter.engine}": partial(segmenter, frames)}
+    for encoder, folder in peers.items():
+        network = Network(encoder, sum(sensor.channels for sensor in data.sensors), len(data.classes), False)
+        network.load_state_dict(torch.load(folder / WEIGHTS))
+        calls |= {f"{encoder} on {k}": call for k, call in Peer(network, data).engines(folder, SIZE).items()}
+    return side_by_side(calls)
 
 
 def compare(options: argparse.Namespace) -> dict[str, Any]:
@@ -62,13 +70,18 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
             note(model.name, figures)
         return model
 
-    model = ours(options.minutes)
-    for encoder in options.peers:
-        if (name := f"peer-{options.minutes:g}min-{encoder}") not in results:
+    peers = {encoder: out / f"peer-{options.minutes:g}min-{encoder}" for encoder in options.peers}
+    for encoder, folder in peers.items():
+        if folder.name not in results:
             peer = train_peer(data, encoder, options.minutes, options.seeds[0], not options.from_scratch)
+            folder.mkdir(exist_ok=True)
+            torch.save(peer.network.state_dict(), folder / WEIGHTS)
             figures = {"steps": peer.steps, "miou": miou(peer, data, split)}
             figures |= {f"black {sensor}": miou(peer, data, split, sensor) for sensor in failing}
-            note(name, figures | {"ms": latencies(model, peer, out / name)})
+            note(folder.name, figures)
+    model = ours(options.minutes)
+    if "ms" not in results:
+        note("ms", latencies(model, peers, data))
     if "predict" not in results:
         note("predict", folder_speed(model, data.root / split, out / "predictions"))
     if options.short:

@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -23,6 +24,7 @@ from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.metrics.segmentation import Scores, confusion
+from fieldsense.runtime.choice import Probe
 from fieldsense.sensors.alignment import Size, align, resize_nearest
 from fieldsense.sensors.encoding import encode
 from fieldsense.sensors.spec import Reading, Sensor
@@ -75,7 +77,7 @@ class Network(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         height, width = map(int, frames.shape[1:3])
-        x = (frames.permute(0, 3, 1, 2).float() - 114) / 58
+        x = ((frames.float() - torch.full((frames.shape[3],), 114.0)) / 58).permute(0, 3, 1, 2)
         if height % 16 or width % 16:
             return self.net(F.pad(x, (0, -width % 16, 0, -height % 16), "replicate"))[..., :height, :width]
         return self.net(x)
@@ -115,7 +117,9 @@ class Peer:
             )
         quantise(folder, ({"frame": frame} for frame in frames))
         graphs = {name: Graph(folder, variant) for name, variant in VARIANTS.items() if variant.runs_here()}
-        return {name: lambda g=graph: g({"frame": frames[0]}, ("labels",)) for name, graph in graphs.items()}
+        probe = Probe({"frame": frames[0]}, ("labels",), np.zeros(()))
+        calls = {name: partial(graph, probe.inputs, probe.outputs) for name, graph in graphs.items()}
+        return {name: calls[name] for name, graph in graphs.items() if probe.measure(graph)}
 
 
 class _Labels(nn.Module):

@@ -202,9 +202,9 @@ def test_the_only_live_sensor_is_never_frozen(rng):
 
 
 def test_a_frozen_sensor_stays_so_when_it_is_the_last_one_until_a_reset():
-    monitor = Monitor([GREY, THERMAL])
-    frames = [{"grey": frame(call), "thermal": frame(0)} for call in range(10)]
-    assert [monitor.faults(each) for each in frames][-1] == {"thermal": "frozen"}
-    assert monitor.faults({"thermal": frame(0)}) == {"thermal": "frozen"}
+    monitor = Monitor([GREY, Sensor(name="nir", channels=1)])
+    frames = [{"grey": frame(call), "nir": frame(0)} for call in range(10)]
+    assert [monitor.faults(each) for each in frames][-1] == {"nir": "frozen"}
+    assert monitor.faults({"nir": frame(0)}) == {"nir": "frozen"}
     monitor.reset()
     assert monitor.faults(frames[0]) == {}

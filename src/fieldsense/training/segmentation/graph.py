@@ -14,8 +14,9 @@ _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 def normalise(levels: Tensor) -> Tensor:
     """Encoded (N, H, W, 1 or 3) levels as ImageNet's (N, 3, H, W)."""
-    mean, std = (torch.tensor(values, device=levels.device).view(1, 3, 1, 1) for values in (_MEAN, _STD))
-    return (levels.permute(0, 3, 1, 2).float() - mean) / std
+    mean, std = (torch.tensor(values, device=levels.device) for values in (_MEAN, _STD))
+    # Permuted last, where it cancels against the engine's own move to channels-last.
+    return ((levels.float() - mean) / std).permute(0, 3, 1, 2)
 
 
 def enlarged_argmax(logits: Tensor, stride: int) -> Tensor:

@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,14 +19,13 @@ SIZE = 768, 384
 WEIGHTS = "weights.pt"
 
 
-def latencies(model: Path, peers: Mapping[str, Path], data: SegmentationData) -> dict[str, float]:
-    """Ours as `load` runs it, and each peer on every engine, on the same real frames at the full `SIZE`."""
-    segmenter, frames = model_at(model, data, SIZE)
+def latencies(model: Path, peer: Peer, out: Path) -> dict[str, float]:
+    """Ours as `load` runs it, and the peer on every engine, on real frames at the full `SIZE`."""
+    segmenter, frames = model_at(model, peer.data, SIZE)
     calls = {f"fast on {segmenter.engine}": partial(segmenter, frames)}
-    for encoder, folder in peers.items():
-        network = Network(encoder, sum(sensor.channels for sensor in data.sensors), len(data.classes), False)
-        network.load_state_dict(torch.load(folder / WEIGHTS))
-        calls |= {f"{encoder} on {k}": call for k, call in Peer(network, data).engines(folder, SIZE).items()}
+    for kind in "plain", "tuned":
+        probe, graphs = peer.export(out / kind, SIZE, tuned=kind == "tuned")
+        calls |= {f"{kind} peer on {k}": partial(g, probe.inputs, probe.outputs) for k, g in graphs.items()}
     return side_by_side(calls)
 
 
@@ -38,6 +36,8 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     results: dict[str, Any] = {
         "dataset": data.description.name,
         "split": split,
+        "from_scratch": options.from_scratch,
+        "seed": options.seeds[0],
         "machine": str(Machine.choose("cpu")),
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     if path.exists():  # an earlier call's figures stay, and only the missing ones are measured
         earlier = json.loads(path.read_text())
         if any(earlier[key] != value for key, value in results.items()):
-            raise SystemExit(f"{path} is of another data set, split or machine. Give --out a new folder.")
+            raise SystemExit(f"{path} is of other data, settings or machine. Give --out a new folder.")
         results = earlier
 
     def note(name: str, figures: dict[str, Any]) -> None:
@@ -80,8 +80,13 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
             figures |= {f"black {sensor}": miou(peer, data, split, sensor) for sensor in failing}
             note(folder.name, figures)
     model = ours(options.minutes)
-    if "ms" not in results:
-        note("ms", latencies(model, peers, data))
+    if peers and "ms" not in results:
+        encoder = options.peers[0]
+        network = Network(encoder, sum(sensor.channels for sensor in data.sensors), len(data.classes), False)
+        network.load_state_dict(torch.load(peers[encoder] / WEIGHTS))
+        best = Peer(network, data)
+        note("peer by engine", best.engine_scores(peers[encoder] / "scored", split))
+        note("ms", latencies(model, best, peers[encoder]))
     if "predict" not in results:
         note("predict", folder_speed(model, data.root / split, out / "predictions"))
     if options.short:
@@ -99,7 +104,9 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--out", type=Path, required=True, help="the folder for models and results.json")
     parser.add_argument("--minutes", type=float, default=10, help="the training time of every model")
     parser.add_argument("--split", default="test")
-    parser.add_argument("--peers", nargs="*", choices=ENCODERS, default=list(ENCODERS))
+    parser.add_argument(
+        "--peers", nargs="*", choices=ENCODERS, default=list(ENCODERS), help="the first is timed"
+    )
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--short", type=float, metavar="MINUTES", help="also train ours for only this long")
     parser.add_argument(

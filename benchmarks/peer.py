@@ -1,6 +1,6 @@
 """The peer, for CPUs: segmentation_models.pytorch's DeepLabV3+, with the sensors stacked as channels.
 
-It gets every speed-up of ours that applies to any network: precision, memory format, the allocator's
+It gets each speed-up of ours that leaves its recipe as it is: precision, memory format, the allocator's
 settings, quick depthwise gradients, frames held in memory, and our argmax.
 It trains on the whole train split.
 """
@@ -20,6 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fieldsense.datasets.probing import spread
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import VARIANTS
@@ -70,9 +71,8 @@ class Network(nn.Module):
 
     def __init__(self, encoder: str, channels: int, classes: int, pretrained: bool = True) -> None:
         super().__init__()
-        weights = "imagenet" if pretrained else None
         self.net = smp.DeepLabV3Plus(
-            ENCODERS[encoder][0], encoder_weights=weights, in_channels=channels, classes=classes
+            ENCODERS[encoder][0], encoder_weights=pretrained or None, in_channels=channels, classes=classes
         )
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -92,22 +92,20 @@ class Peer:
     @torch.inference_mode()
     def __call__(self, readings: Mapping[str, Reading]) -> Reading:
         """Labels in fp32, from a whole frame."""
-        frame = stack(align(readings, self.data.sensors, self.data.camera), self.data.sensors)
-        return self.network.eval()(torch.from_numpy(frame[None]))[0].max(0).indices.byte().numpy()
+        return self.network.eval()(torch.from_numpy(self.frame(readings)))[0].max(0).indices.byte().numpy()
 
-    def engines(self, folder: Path, size: Size) -> dict[str, Callable[[], object]]:
-        """A call for each variant that runs here: a stacked uint8 frame in, full-size labels out."""
-        data = self.data
-        samples = [data.read(frame) for frame in data.frames("train")[:8]]
-        frames = [
-            stack(align(s.readings, data.sensors, data.camera, size), data.sensors)[None] for s in samples
-        ]
+    def frame(self, readings: Mapping[str, Reading], size: Size | None = None) -> Reading:
+        """(1, H, W, C), as the network takes it."""
+        return stack(align(readings, self.data.sensors, self.data.camera, size), self.data.sensors)[None]
+
+    def export(self, folder: Path, size: Size, tuned: bool = True) -> tuple[Probe, dict[str, Graph]]:
+        """A real frame, and each variant that turns it into full-size labels here."""
+        frames = [self.frame(self.data.read(f).readings, size) for f in spread(self.data.frames("train"), 16)]
         folder.mkdir(parents=True, exist_ok=True)
-        labels = _Labels(copy.deepcopy(self.network))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.onnx.export(
-                labels.eval(),
+                _Labels(copy.deepcopy(self.network), tuned).eval(),
                 (torch.from_numpy(frames[0]),),
                 folder / "graph.onnx",
                 input_names=["frame"],
@@ -116,22 +114,32 @@ class Peer:
                 dynamo=False,
             )
         quantise(folder, ({"frame": frame} for frame in frames))
-        graphs = {name: Graph(folder, variant) for name, variant in VARIANTS.items() if variant.runs_here()}
         probe = Probe({"frame": frames[0]}, ("labels",), np.zeros(()))
-        calls = {name: partial(graph, probe.inputs, probe.outputs) for name, graph in graphs.items()}
-        return {name: calls[name] for name, graph in graphs.items() if probe.measure(graph)}
+        graphs = {name: Graph(folder, variant) for name, variant in VARIANTS.items() if variant.runs_here()}
+        return probe, {name: graph for name, graph in graphs.items() if probe.measure(graph)}
+
+    def engine_scores(self, folder: Path, split: str) -> dict[str, float]:
+        """The mIoU on each of OpenVINO's variants, since a quick one may not be usable."""
+        size = self.data.read(self.data.frames(split)[0]).size
+
+        def labels(graph: Graph, readings: Mapping[str, Reading]) -> Reading:
+            return graph({"frame": self.frame(readings, size)}, ("labels",))[0][0]
+
+        graphs = self.export(folder, size, tuned=False)[1]
+        return {k: miou(partial(labels, g), self.data, split) for k, g in graphs.items() if "openvino" in k}
 
 
 class _Labels(nn.Module):
-    """With our quicker way from logits at 1/4 to labels, in place of its own resize and an argmax."""
+    """`tuned` takes our quicker way from logits at 1/4 to labels, for its own resize and an argmax."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, tuned: bool) -> None:
         super().__init__()
-        self.network = network
-        network.net.segmentation_head[1] = nn.Identity()
+        self.network, self.stride = network, 4 if tuned else 1
+        if tuned:
+            network.net.segmentation_head[1] = nn.Identity()
 
     def forward(self, frames: Tensor) -> Tensor:
-        return enlarged_argmax(self.network(frames), 4)[:, : frames.shape[1], : frames.shape[2]]
+        return enlarged_argmax(self.network(frames), self.stride)[:, : frames.shape[1], : frames.shape[2]]
 
 
 def train_peer(

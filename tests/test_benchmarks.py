@@ -23,7 +23,8 @@ def test_one_command_measures_us_and_the_peer_and_a_rerun_adds_nothing(
     ours, peer = results["fast-0.01min-seed0"], results["peer-0.01min-mobilenetv3"]
     assert ours["black rgb"] == pytest.approx(ours["only depth"], abs=0.002)
     assert peer["steps"] >= 1
-    timed = {f"fast on {ours['engine']}", "mobilenetv3 on openvino-int8", "mobilenetv3 on onnxruntime-fp32"}
+    timed = {f"fast on {ours['engine']}", "tuned peer on openvino-int8", "plain peer on onnxruntime-fp32"}
+    assert results["peer by engine"]["openvino-fp32"] == pytest.approx(peer["miou"], abs=0.01)
     assert timed <= {*results["ms"]}
     assert compare.compare(compare.parse([str(dataset), *words])) == results
 

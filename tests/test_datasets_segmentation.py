@@ -232,3 +232,9 @@ def test_every_class_has_a_colour_of_its_own(tmp_path):
     data = SegmentationData(one_frame(tmp_path, f"classes: {list(range(255))}\ncolors: {{1: '#010203'}}"))
     assert data.colors[1] == (1, 2, 3)
     assert len({*data.colors, (0, 0, 0)}) == 256
+
+
+def test_colour_comes_first_and_depth_last_whatever_their_names(tmp_path):
+    root = make_dataset(tmp_path, sensors=["rgb", "nir", "depth"], frames={"train": 2})
+    (root / "train/rgb").rename(root / "train/visible")
+    assert [sensor.name for sensor in SegmentationData(root).sensors] == ["visible", "nir", "depth"]

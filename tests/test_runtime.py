@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -84,10 +85,11 @@ def test_with_no_usable_sensor_nothing_is_claimed(model):
     assert not result.confidence.any()
 
 
-def test_a_failure_needs_no_compiling(trained, frames):
+def test_after_one_call_even_with_black_frames_nothing_needs_compiling(trained, frames):
     model = fieldsense.load(trained)
-    model(**frames[0])
+    model({name: 0 * pixels for name, pixels in frames[0].items()})
     compiled = model.graph._compiled.cache_info().misses
+    model(**frames[0])
     model(rgb=frames[1]["rgb"])
     model(depth=frames[1]["depth"])
     assert model.graph._compiled.cache_info().misses == compiled
@@ -141,6 +143,15 @@ def test_a_wider_lens_is_given_more_pixels(trained, tmp_path, frames):
     assert fieldsense.load(folder, camera=lens | {"fx": 80, "fy": 80})(**frames[0]).logits.size == (120, 80)
 
 
+def test_a_lens_with_no_size_is_the_first_sensors_even_when_that_fails(trained, tmp_path, frames):
+    lens = {"fx": 100, "fy": 100, "cx": 48, "cy": 32}
+    model = fieldsense.load(
+        edited(trained, tmp_path, camera=lens | {"size": (96, 64)}), camera=lens | {"fx": 80}
+    )
+    depth = frames[0]["depth"][::2, ::2]
+    assert model(rgb=frames[0]["rgb"], depth=depth).logits.size == model(depth=depth).logits.size == (120, 80)
+
+
 def test_load_takes_the_fastest_variant_that_was_kept(trained, tmp_path):
     times = {"openvino-int8": (1, False), "onnxruntime-fp32": (2, True), "openvino-fp32": (3, True)}
     variants = {
@@ -161,6 +172,19 @@ def test_another_machine_checks_the_variants_once(trained, tmp_path, monkeypatch
     assert choice.ranking(folder, read_manifest(folder)) == sound
 
 
+def test_an_engine_that_fails_is_tried_again_only_after_a_day(trained, tmp_path, monkeypatch):
+    def measure(_, graph):
+        tried.append(graph.variant.name)
+        return (1, 1) if graph.variant.engine == "openvino" else None
+
+    folder, tried, now = edited(trained, tmp_path, machine="a busy one"), [], time.time()
+    monkeypatch.setattr(choice.Probe, "measure", measure)
+    for hours, tries in (0, 1), (23, 1), (25, 2):
+        monkeypatch.setattr(time, "time", lambda hours=hours: now + 3600 * hours)
+        assert {variant.engine for variant in choice.ranking(folder, read_manifest(folder))} == {"openvino"}
+        assert tried.count("onnxruntime-fp32") == tries
+
+
 def test_an_engine_that_gives_other_answers_there_is_not_used(trained, tmp_path):
     folder = edited(trained, tmp_path, machine="a third")
     probe = choice.Probe.load(folder)
@@ -169,7 +193,14 @@ def test_an_engine_that_gives_other_answers_there_is_not_used(trained, tmp_path)
         fieldsense.load(folder)
 
 
-@pytest.mark.parametrize(("changes", "message"), [({"format": 2}, "Upgrade"), ({"sensors": 3}, "damaged")])
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": 2}, "Upgrade"),
+        ({"encodings": {"rgb": "levels", "depth": "another"}}, "Upgrade"),
+        ({"sensors": 3}, "damaged"),
+    ],
+)
 def test_a_folder_that_cannot_be_understood_is_refused(trained, tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         fieldsense.load(edited(trained, tmp_path, **changes))

@@ -135,3 +135,12 @@ def test_runs_end_at_gaps_and_at_new_sequences():
 @given(st.lists(st.text("ab0129._-²", max_size=6), unique=True))
 def test_any_names_fall_into_runs(names):
     assert [names[i] for run in unbroken_runs(names) for i in run] == sorted(names, key=order)
+
+
+def test_sensors_that_share_no_name_are_refused(tmp_path):
+    for name in "rgb/1.png", "depth/1_depth.png":
+        save(tmp_path / name, np.ones((4, 4), np.uint8))
+    with pytest.raises(InputError, match=r"depth/1_depth\.png"):
+        open_frames(tmp_path, ["rgb", "depth"])
+    with pytest.raises(InputError, match="named for depth"):
+        open_frames(tmp_path / "depth", ["thermal"])

@@ -1,10 +1,13 @@
 import json
 import shutil
 import signal
+import sys
 from dataclasses import replace
 
 import pytest
+import timm
 import torch
+from safetensors.torch import save_file
 from tiny import QUICK, make_dataset
 from torch import nn
 
@@ -72,6 +75,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights(dataset, tmp_path, monke
     fit([replace(stage, batch=lambda step: seen.append(step) or stage.batch(step))], tmp_path / "cut", 6)
     assert seen[0] >= 3
     torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are used on Linux only")
+def test_worker_processes_change_no_weight(dataset, tmp_path):
+    weights = []
+    for workers in 0, 2:
+        made, machine = task(dataset), replace(CPU, workers=workers)
+        loop.Run(
+            made.stages(), machine, tmp_path / f"{workers}.checkpoint", steps=3, minutes=None, seed=0
+        ).fit()
+        weights.append(made.network.state_dict())
+    torch.testing.assert_close(*weights)
 
 
 def test_a_diverging_loss_stops_the_run(tmp_path):
@@ -160,3 +175,41 @@ def test_a_model_is_replaced_whole_or_not_at_all(trained, tmp_path):
     assert json.loads((out / "model.json").read_text()) == {}
     assert (out / "notes.txt").read_text() == "mine"
     assert list(tmp_path.iterdir()) == [out]
+
+
+def test_the_current_folder_is_not_replaced(dataset, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="a folder in it"):
+        fieldsense.train(dataset, ".")
+
+
+def test_a_budget_that_skips_a_stage_gives_no_model(dataset, tmp_path):
+    config = {"pretrained": False, "batch_size": 2, "network": {"encoder": "mobilenetv3_small_050"}}
+    with pytest.raises(InputError, match="no step for the stage"):
+        fieldsense.train(dataset, tmp_path / "model", model="ssma", steps=1, config=config)
+    assert not (tmp_path / "model").exists()
+
+
+def test_fine_tuning_keeps_a_span_only_while_the_frames_fit_it(trained, dataset, tmp_path):
+    data = shutil.copytree(dataset, tmp_path / "data")
+    text, learnt = (data / "dataset.yaml").read_text(), read_manifest(trained).sensors[1].span
+    spans = []
+    for scale in "0.00095", "0.003":
+        (data / "dataset.yaml").write_text(text.replace("0.001", scale))
+        spans.append(task(data, {}, start=trained).manifest.sensors[1].span)
+    assert spans[0] == learnt
+    assert spans[1] == pytest.approx([3 * end for end in learnt], rel=0.01)
+
+
+def test_weights_come_from_a_folder_and_only_the_colour_stem_stays_as_it_was(dataset, tmp_path):
+    name = QUICK["network"]["encoder"]
+    stored = timm.create_model(name).state_dict()
+    save_file(stored, tmp_path / f"{name}.safetensors")
+    made = task(dataset, QUICK | {"pretrained": True, "weights": tmp_path})
+    fit(made.stages(), tmp_path, 2)
+    rgb, depth = (stream.encoder.state_dict() for stream in made.network.streams)
+    assert torch.equal(rgb["conv_stem.weight"], stored["conv_stem.weight"])
+    assert torch.equal(rgb["bn1.running_mean"], stored["bn1.running_mean"])
+    assert not torch.equal(rgb["blocks.4.0.conv_pw.weight"], stored["blocks.4.0.conv_pw.weight"])
+    assert not torch.equal(depth["conv_stem.weight"], stored["conv_stem.weight"])
+    torch.testing.assert_close(depth["conv_stem.weight"], stored["conv_stem.weight"], atol=0.01, rtol=0)

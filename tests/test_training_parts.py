@@ -12,7 +12,7 @@ from torch import nn
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.networks.base import Supervised
-from fieldsense.training.augment import random_view
+from fieldsense.training.augment import mix, random_view
 from fieldsense.training.config import Augmentation, Config
 from fieldsense.training.depthwise import quick_depthwise
 from fieldsense.training.machine import Machine
@@ -93,6 +93,13 @@ def test_a_machine_that_changes_speed_still_ends_on_time_and_annealed(step_s, co
     assert schedule[-1] < 0.05
 
 
+def test_batches_that_arrive_in_bursts_leave_the_schedule_as_it_was_settled():
+    pace = Pace.of([1.0], [1.0], 0, limit_s=300)
+    rates(pace, lambda pace: 0.02 if pace.step % 8 else 0.66)
+    assert not pace.refitted
+    assert 280 < pace.elapsed_s <= 300
+
+
 @given(st.integers(1, 10**6), st.lists(st.floats(0.1, 10), min_size=1, max_size=6))
 def test_stages_share_all_the_steps(steps, shares):
     lengths = split_steps(steps, shares)
@@ -132,6 +139,17 @@ def test_a_view_holds_its_focus(x, y, seed):
     assert -0.5 <= row <= 223.5
 
 
+@given(st.integers(1, 6), st.integers(0, 999))
+def test_a_mixed_patch_brings_its_labels_and_every_sensor(count, seed):
+    labels = np.arange(count, dtype=np.uint8)[:, None, None] * np.ones((64, 96), np.uint8)
+    rgb = labels[..., None].repeat(3, axis=3)
+    mix([rgb, labels], 1, np.random.default_rng(seed))
+    assert (rgb == labels[..., None]).all()
+    for index, mask in enumerate(labels):
+        assert set(np.unique(mask)) == {index, (index - 1) % count}
+        assert count == 1 or 0.11 < np.mean(mask != index) < 0.65
+
+
 def batches(dataset, cache_bytes, **settings):
     data = SegmentationData(dataset)
     train = data.frames("train")
@@ -142,7 +160,7 @@ def batches(dataset, cache_bytes, **settings):
 
 
 def test_sensors_and_labels_move_together_and_only_images_are_relit(dataset):
-    (rgb, depth), labels = batches(dataset, 1e9, degrade=0, rotation_deg=13)(0)
+    (rgb, depth), labels = batches(dataset, 1e9, degrade=0, mix=0, rotation_deg=13)(0)
     assert set(labels.unique().tolist()) == {0, 1, 2, 255}
     box = labels == 2
     assert (rgb[box][:, 0] > rgb[box][:, 2]).float().mean() > 0.97

@@ -96,6 +96,7 @@ def test_predict_names_a_corrupt_file_and_does_the_rest(cli, trained, copy, tmp_
     assert status == 1
     assert "0031.png" in err
     assert "rgb was left out of 1 of 5 frames: black" in err
+    assert "depth was left out of 1 of 5 frames: no file" in err
     assert len(masks(tmp_path / "out/labels")) == 5
 
 
@@ -122,6 +123,12 @@ def test_predict_replaces_only_its_own_files(trained, dataset, copy, tmp_path):
         fieldsense.predict(trained, copy / "test", copy / "test", force=True)
     for folder in tmp_path / "mine", copy / "test":
         assert np.array_equal(masks(folder / "labels"), masks(dataset / "test/labels"))
+
+
+def test_predict_knows_a_split_by_its_frames_too(trained, dataset, copy):
+    (copy / "dataset.yaml").rename(copy / "forest.yaml")
+    with pytest.raises(InputError, match="data set's own"):
+        fieldsense.predict(trained, dataset / "test", copy / "test", force=True)
 
 
 def test_bench_times_every_sensor_at_the_size_asked(cli, trained, tmp_path, monkeypatch):

@@ -52,7 +52,11 @@ class SegmentationData:
         self._names = self._chosen(folder, available, sensors)
         frames = self._frames_to_probe()
         probed = {n: probe_sensor(n, [f.paths[n] for f in frames], description) for n in self._names}
-        self.sensors = tuple(sensor for sensor, _ in probed.values())
+        # The first sensor sets the frame's size and gets the largest encoder: colour, then grey, then depth.
+        grey = {name for name, (sensor, _) in probed.items() if sensor.channels == 1}
+        available.sort(key=lambda name: (name != "rgb", description.is_depth(name), name in grey))
+        self._names = self._names if sensors else available
+        self.sensors = tuple(probed[name][0] for name in self._names)
 
         # Intrinsics are for the first sensor's frames, even when that sensor is left out.
         self.camera = description.camera
@@ -136,7 +140,7 @@ class SegmentationData:
         names = [name for name in names if name not in (LABELS, *self.description.exclude)]
         if not names:
             raise InputError(f"{folder} has no images beside its labels. Put them in {folder / 'rgb'}.")
-        return sorted(names, key=lambda name: (name != "rgb", name))
+        return sorted(names, key=lambda name: name != "rgb")
 
     def _chosen(self, folder: Path, available: list[str], asked: Sequence[str] | None) -> list[str]:
         declared = [name for name in self.description.sensors if name not in self.description.exclude]

@@ -27,9 +27,14 @@ LARGE: dict[str, Any] = {
 class Stream(nn.Module):
     """An ImageNet encoder, with each level brought to its width: (N, 3, H, W) to a `Pyramid`."""
 
-    def __init__(self, encoder: str, pretrained: bool | Path, widths: Sequence[int]) -> None:
+    def __init__(
+        self, encoder: str, pretrained: bool | Path, widths: Sequence[int], drop_path: float
+    ) -> None:
         super().__init__()
-        model: Any = create_encoder(encoder, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
+        options = {"drop_path_rate": drop_path} if drop_path else {}
+        model: Any = create_encoder(
+            encoder, pretrained, features_only=True, out_indices=(1, 2, 3, 4), **options
+        )
         channels = model.feature_info.channels()
         if encoder.startswith("mobilenet"):
             # Their last layer only widens the features sixfold, for the classifier.
@@ -82,6 +87,7 @@ class Fast(SegmentationNetwork[Pyramid]):
         side_encoder: That of the others'.
         pretrained: True for ImageNet weights, or where they lie: see `create_encoder`.
         widths: The channels at each of `STRIDES`.
+        drop_path: The chance that training skips an encoder's last residual block; earlier ones, less.
     """
 
     stride = STRIDES[0]
@@ -95,6 +101,7 @@ class Fast(SegmentationNetwork[Pyramid]):
         *,
         side_encoder: str = "mobilenetv3_small_100.lamb_in1k",
         widths: Sequence[int] | None = None,
+        drop_path: float = 0.15,
     ) -> None:
         super().__init__()
         count = len(sensors)
@@ -103,7 +110,7 @@ class Fast(SegmentationNetwork[Pyramid]):
         widths = widths or (finest, max(finest, 48), 96, 128)
         self.options = {"encoder": encoder, "side_encoder": side_encoder, "widths": list(widths)}
         self.streams = nn.ModuleList(
-            Stream(side_encoder if i else encoder, pretrained, widths) for i in range(count)
+            Stream(side_encoder if i else encoder, pretrained, widths, drop_path) for i in range(count)
         )
         self.solo = nn.ModuleList(Decoder(classes, widths) for _ in sensors)
         if count > 1:

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 _AGREEMENT = 0.99
 """What a variant needs on the stored input, unless it passed validation with less."""
 _DRIFT = 0.01
+_RETRY_S = 24 * 3600
+"""An engine that failed may only have been busy, so it is tried again after this long."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,12 @@ def ranking(folder: Path, manifest: Manifest) -> list[Variant]:
         return _by_time({name: trial.ms for name, trial in manifest.variants.items() if trial.kept})
     cache = cache_folder(manifest.model_dump_json().encode()) / f"{machine}.json"
     if cache.exists():
-        return _by_time(json.loads(cache.read_bytes()))
+        times = json.loads(cache.read_bytes())
+        if None not in times.values() or abs(time.time() - cache.stat().st_mtime) < _RETRY_S:
+            return _by_time(times)
     log.info("Checking and timing the engines on this machine, once.")
-    measured = dict(_sound_times(folder, manifest))
-    times = {name: ms for name, ms in measured.items() if ms is not None}
-    if times and times == measured:  # an engine that failed may only have been busy
+    times = dict(_sound_times(folder, manifest))
+    if _by_time(times):
         with suppress(OSError):  # a robot's disk may be read-only
             write_atomically(cache, json.dumps(times).encode())
     return _by_time(times)
@@ -107,5 +111,6 @@ def _sound_times(folder: Path, manifest: Manifest) -> Iterable[tuple[str, float 
             yield name, measured[1] if measured else None
 
 
-def _by_time(times: dict[str, float]) -> list[Variant]:
-    return [VARIANTS[name] for name in sorted(times, key=times.__getitem__) if name in VARIANTS]
+def _by_time(times: Mapping[str, float | None]) -> list[Variant]:
+    ran = sorted((ms, name) for name, ms in times.items() if ms is not None and name in VARIANTS)
+    return [VARIANTS[name] for _, name in ran]

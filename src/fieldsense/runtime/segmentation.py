@@ -16,7 +16,7 @@ from fieldsense.geometry.camera import Camera
 from fieldsense.metrics.segmentation import UNKNOWN
 from fieldsense.runtime.manifest import Manifest
 from fieldsense.runtime.subsets import Subset, input_name, output_names, subset_key
-from fieldsense.sensors.alignment import Size, align, grid_size, resize_nearest
+from fieldsense.sensors.alignment import Size, align, grid_size, resize_nearest, size_of
 from fieldsense.sensors.encoding import encode, mirror
 from fieldsense.sensors.health import Monitor
 from fieldsense.sensors.scale import working_size
@@ -106,11 +106,12 @@ class Segmenter:
         """
         readings = self.read({**(frames or {}), **named}, scales)
         result = self.segment(readings, self.monitor.faults(readings, stamp))
-        if result.logits and result.logits.size not in self._rehearsed and len(result.sensors) > 1:
-            # Compile now what a failure would need, so that the robot is not blind while it compiles.
-            self._rehearsed.add(result.logits.size)
-            for name in result.sensors:
-                self.segment(readings, {name: "rehearsal", **result.faults})
+        size = working_size(size_of(result.labels), self.manifest.size)
+        if size not in self._rehearsed and (len(readings) > 1 or result.faults):
+            # Compile now what a failure or a recovery would need, so that the robot is not blind then.
+            self._rehearsed.add(size)
+            for left_out in None, *readings:
+                self.segment(readings, {left_out: "rehearsal"} if left_out else {})
         return result
 
     def reset(self) -> None:
@@ -141,12 +142,14 @@ class Segmenter:
         zoom: float = 1,
         mirrored: bool = False,
     ) -> Segmentation:
-        """Run on the readings that have no fault. It keeps no state, so any thread may call it.
+        """Run on the readings that have no fault. Any thread may call it.
 
         `zoom` and `mirrored` give other views, for testing. A mirrored view has a mirrored result.
         """
         specs, faults = self.manifest.sensors, self.monitor.dead(readings) if faults is None else faults
         frame = grid_size(readings, specs, self._camera)
+        if self._camera and not self._camera.size and self.sensors[0] in readings:
+            self._camera = self._camera.resized(frame)  # also for when only a coarser sensor is left
         subset: Subset = tuple(i for i, n in enumerate(self.sensors) if n in readings and n not in faults)
         if not subset:
             return Segmentation(np.full(frame[::-1], UNKNOWN, np.uint8), (), faults, None)

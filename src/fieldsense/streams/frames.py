@@ -66,6 +66,12 @@ def _files(source: Path, sensors: Sequence[str]) -> dict[str, dict[str, Path]]:
 
 def _folder(source: Path, sensors: Sequence[str]) -> dict[str, dict[str, Path]]:
     frames = pair({name: source / name for name in sensors})
+    examples = {sensor: path for paths in reversed(frames.values()) for sensor, path in paths.items()}
+    if len(examples) > 1 and all(len(paths) == 1 for paths in frames.values()):
+        raise InputError(
+            f"{source} has no frame with more than one sensor. Names must be equal but for the extension, "
+            f"and here they are {', '.join(f'{sensor}/{path.name}' for sensor, path in examples.items())}."
+        )
     if frames := frames or pair({_sensor_of(source.absolute(), sensors): source}):
         return frames
     inside = subfolders(source)
@@ -82,11 +88,9 @@ def _sensor_of(folder: Path, sensors: Sequence[str]) -> str:
     for name in (folder.name, folder.parent.name):
         if name in sensors:
             return name
-    if "rgb" not in sensors:
-        return sensors[0]
     if folder.name in _NOT_PHOTOS:
         raise InputError(
             f"{folder} is named for {folder.name}, but the sensors in use are {', '.join(sensors)}. "
             "Give their frames, or rename the folder."
         )
-    return "rgb"
+    return "rgb" if "rgb" in sensors else sensors[0]

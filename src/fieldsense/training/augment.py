@@ -1,6 +1,7 @@
 """Random changes of view and of light."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -41,6 +42,21 @@ def warp_labels(labels: NDArray[np.uint8], view: NDArray[np.float64], crop: Size
     return cv2.warpAffine(labels, view, crop, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP, borderValue=255)
 
 
+def mix(batches: Sequence[Reading], share: float, rng: Generator) -> None:
+    """CutMix, in place: some samples get a patch of the one before, alike in each (N, H, W[, C]) batch.
+
+    A class then has to be recognised by its own looks, not by the few scenes in which it was labelled.
+    """
+    count, *frame = batches[0].shape[:3]
+    originals = [batch.copy() for batch in batches]
+    for index in np.flatnonzero(rng.random(count) < share):
+        height, width = (rng.uniform(0.35, 0.8, 2) * frame).astype(int)
+        top, left = rng.integers(np.subtract(frame, (height, width)))
+        patch = slice(top, top + height), slice(left, left + width)
+        for batch, original in zip(batches, originals, strict=True):
+            batch[index][patch] = original[index - 1][patch]
+
+
 def relight(picture: Reading, settings: Augmentation, rng: Generator) -> Reading:
     """Exposure, contrast, colour and vignetting, on levels from 0 to 255."""
     channels = picture.shape[2]
@@ -50,9 +66,9 @@ def relight(picture: Reading, settings: Augmentation, rng: Generator) -> Reading
         settings.colour,
     )
     tint = gain * (1 + rng.uniform(-1, 1, (channels, 1)) * settings.colour / 4 * (channels > 1))
-    mix = saturation * np.eye(channels) + (1 - saturation) / channels
+    blend = saturation * np.eye(channels) + (1 - saturation) / channels
     lift = tint * (1 - contrast) * picture[::8, ::8].mean() + rng.uniform(-1, 1) * settings.brightness
-    lit = cv2.transform(picture, np.hstack([tint * contrast * mix, lift])).reshape(picture.shape)
+    lit = cv2.transform(picture, np.hstack([tint * contrast * blend, lift])).reshape(picture.shape)
     if rng.random() < settings.vignette:
         y, x = (np.linspace(-1, 1, length, dtype=np.float32) ** 2 for length in picture.shape[:2])
         lit = (lit * (1 - rng.uniform(0.1, 0.3) * (y[:, None] + x))[..., None]).astype(picture.dtype)

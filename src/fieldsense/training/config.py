@@ -27,6 +27,7 @@ class Augmentation(Section):
     colour: Share = 0.3
     vignette: Share = 0.1
     degrade: Share = 0.1
+    mix: Share = 0.5
 
 
 class Config(Section):
@@ -39,7 +40,7 @@ class Config(Section):
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     encoder_rate: PositiveFloat = 0.3
-    weight_decay: NonNegativeFloat = 0.02
+    weight_decay: NonNegativeFloat = 0.1
     schedule: Literal["trapezoid", "poly"] = "trapezoid"
     batch_size: PositiveInt = 16
     device: Literal["cpu", "cuda"] | None = None

@@ -91,8 +91,8 @@ class Run:
                     self._fit_stage(_Fitting(self, self.stages[pace.stage], board, show))
                 pace.next_stage()
                 self.optimizer_state = None
+                self.save(None)
         self.modules.cpu().eval().requires_grad_(True)
-        self.save(None)
 
     def save(self, optimizer: torch.optim.Optimizer | None) -> None:
         content = io.BytesIO()
@@ -106,13 +106,13 @@ class Run:
             devices=1,
             precision=self.machine.precision,
             max_epochs=1,
-            benchmark=True,
             barebones=True,
         )
         batches = DataLoader(
             _Batches(fitting.stage.batch, self.pace.step),
             batch_size=None,
             num_workers=self.machine.workers,
+            multiprocessing_context="fork" if self.machine.workers else None,
             pin_memory=self.machine.device == "cuda",
         )
         trainer.fit(fitting, batches)

@@ -29,13 +29,15 @@ class Machine:
     @classmethod
     def choose(cls, device: str | None = None, precision: Precision | None = None) -> Self:
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        # Only forked workers share the cached frames, and only Linux forks safely.
+        spare = cores() if platform.system() == "Linux" else 1
         if device == "cpu":
             native = torch.cpu._is_avx512_bf16_supported()
-            return cls(device, precision or ("bf16-mixed" if native else "32-true"), cores() // 8)
+            return cls(device, precision or ("bf16-mixed" if native else "32-true"), min(spare // 8, 8))
         if not torch.cuda.is_available():
             raise InputError("PyTorch finds no CUDA device. Remove `device: cuda` from the config file.")
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return cls(device, precision or ("bf16-mixed" if native else "16-mixed"), min(cores() - 1, 8))
+        return cls(device, precision or ("bf16-mixed" if native else "16-mixed"), min(spare - 1, 8))
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device == "cuda" else f"{cores()} CPU cores"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from statistics import median
+from statistics import fmean, median
 from typing import Literal
 
 Schedule = Literal["trapezoid", "poly"]
@@ -12,8 +12,10 @@ _WARM_UP = 30
 _HOLD = 0.3
 """The share of a stage before the rate starts to fall."""
 _SLACK = 0.035
-"""For validation and checkpoints, which the median step leaves out."""
-_LEAST_TIMED, _MOST_TIMED = 3, 100
+"""For validation and checkpoints, which the usual step leaves out."""
+_LEAST_TIMED, _MOST_TIMED = 3, 96
+_BURST = 8
+"""Workers deliver up to this many batches at once, so single steps say little."""
 _COLD_STEPS = 3
 """The first steps of a stage allocate and choose kernels, and say nothing of its speed."""
 
@@ -83,7 +85,8 @@ class Pace:
 
     @property
     def _unit_s(self) -> float:
-        return median(self.recent_s) / self.costs[self.stage]
+        bursts = (self.recent_s[start : start + _BURST] for start in range(0, len(self.recent_s), _BURST))
+        return median(map(fmean, bursts)) / self.costs[self.stage]
 
     @property
     def _left(self) -> list[int]:

@@ -93,6 +93,7 @@ def predict(
         else:
             done.frames += 1
             done.faults.update(job.faults.items())
+            done.faults.update((name, "no file") for name in chosen if name not in job.readings)
     if not done.frames:
         raise InputError(done.failed[0])
     done.seconds = time.perf_counter() - started

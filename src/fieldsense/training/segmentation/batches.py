@@ -16,7 +16,7 @@ from fieldsense.sensors.alignment import Size, align, resize_nearest, size_of
 from fieldsense.sensors.encoding import encode, mirror
 from fieldsense.sensors.scale import working_size
 from fieldsense.sensors.spec import Reading, Sensor
-from fieldsense.training.augment import random_view, relight, spoil, warp_labels, warp_picture
+from fieldsense.training.augment import mix, random_view, relight, spoil, warp_labels, warp_picture
 from fieldsense.training.config import Augmentation
 
 
@@ -89,7 +89,9 @@ class Batches:
     def __call__(self, step: int) -> tuple[list[Tensor], Tensor]:
         rng = np.random.default_rng([*self.seed, 0, step])
         samples = [self._sample(step * self.size + i, rng) for i in range(self.size)]
-        *pictures, labels = (torch.from_numpy(np.stack(arrays)) for arrays in zip(*samples, strict=True))
+        batches = [np.stack(arrays) for arrays in zip(*samples, strict=True)]
+        mix(batches, self.settings.mix, rng)
+        *pictures, labels = map(torch.from_numpy, batches)
         return pictures, labels
 
     def _sample(self, count: int, rng: Generator) -> list[Reading]:

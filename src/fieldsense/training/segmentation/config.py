@@ -27,6 +27,7 @@ THESIS: dict[str, Any] = {
         "colour": 0,
         "vignette": 0.5,
         "degrade": 0,
+        "mix": 0,
     },
     "loss": {"balance": False, "dice": 0, "full_size": True},
 }

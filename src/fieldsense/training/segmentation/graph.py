@@ -14,9 +14,12 @@ _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 def normalise(levels: Tensor) -> Tensor:
     """Encoded (N, H, W, 1 or 3) levels as ImageNet's (N, 3, H, W)."""
-    mean, std = (torch.tensor(values, device=levels.device) for values in (_MEAN, _STD))
-    # Permuted last, where it cancels against the engine's own move to channels-last.
-    return ((levels.float() - mean) / std).permute(0, 3, 1, 2)
+    batch, height, width, _ = levels.shape
+    mean, std = (torch.tensor(values, device=levels.device).repeat(width) for values in (_MEAN, _STD))
+    # Whole rows vectorise where three channels do not. The permute comes last, where it cancels
+    # against the engine's own move to channels-last.
+    rows = (levels.expand(-1, -1, -1, 3).flatten(2).float() - mean) / std
+    return rows.view(batch, height, width, 3).permute(0, 3, 1, 2)
 
 
 def enlarged_argmax(logits: Tensor, stride: int) -> Tensor:

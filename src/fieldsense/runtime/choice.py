@@ -57,7 +57,7 @@ class Probe:
         try:
             answers = graph(self.inputs, self.outputs)[0]
         except Exception as error:  # Each engine and driver has its own types.
-            log.warning("%s is left out: %s", graph.variant.name, " ".join(str(error).split())[:200])
+            log.warning("%s is left out: %s", graph.variant.name, _cause(error))
             return None
         times = timings_ms(lambda: graph(self.inputs, self.outputs), seconds=0.3)
         return float(np.mean(answers == self.answers)), float(np.median(times))
@@ -109,6 +109,11 @@ def _sound_times(folder: Path, manifest: Manifest) -> Iterable[tuple[str, float 
         measured = probe.measure(Graph(folder, variant))
         if not measured or measured[0] >= needed:
             yield name, measured[1] if measured else None
+
+
+def _cause(error: Exception) -> str:
+    """Engines put their source files first, and the cause last."""
+    return " ".join(str(error).split())[-200:]
 
 
 def _by_time(times: Mapping[str, float | None]) -> list[Variant]:

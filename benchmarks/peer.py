@@ -113,7 +113,7 @@ class Peer:
                 opset_version=19,
                 dynamo=False,
             )
-        quantise(folder, ({"frame": frame} for frame in frames))
+        quantise(folder, ({"frame": frame} for frame in frames), ("labels",))
         probe = Probe({"frame": frames[0]}, ("labels",), np.zeros(()))
         graphs = {name: Graph(folder, variant) for name, variant in VARIANTS.items() if variant.runs_here()}
         return probe, {name: graph for name, graph in graphs.items() if probe.measure(graph)}

@@ -1,6 +1,7 @@
 """What every architecture in the registry must do."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import torch.nn.functional as F
@@ -16,7 +17,7 @@ from fieldsense.networks.base import by_level
 from fieldsense.networks.fast import Fast
 from fieldsense.networks.registry import ARCHITECTURES, build
 from fieldsense.runtime.subsets import output_names, subsets
-from fieldsense.training.export import ExportError, export
+from fieldsense.training.export import ExportError, export, quantise
 from fieldsense.training.segmentation.graph import EverySubset, enlarged_argmax, normalise
 
 CLASSES = 5
@@ -95,6 +96,24 @@ def test_a_graph_that_differs_from_its_network_is_an_error(tmp_path):
     examples = [{"x": np.ones((1, side), np.float32)} for side in (8, 2)]
     with pytest.raises(ExportError, match="differs"):
         export(Branching(), examples, ("y",), tmp_path)
+
+
+def test_int8_leaves_the_first_convolution_and_other_outputs_in_floats(tmp_path):
+    class Two(torch.nn.Sequential):
+        def forward(self, x):
+            return super().forward(normalise(x)), self[0](normalise(x))
+
+    network = Two(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3))
+    examples = [{"x": np.full((1, side, side, 3), side, np.uint8)} for side in (8, 9)]
+    export(network, examples, ("y", "z"), tmp_path)
+    quantise(tmp_path, examples, ("y",))
+    spare, exact = (
+        Graph(tmp_path, VARIANTS[f"onnxruntime-{p}"])(examples[0], ("z",)) for p in ("int8", "fp32")
+    )
+    np.testing.assert_array_equal(spare, exact)
+    nodes = onnx.load_model(tmp_path / "graph-int8.onnx").graph.node
+    restored = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    assert [node.input[0] in restored for node in nodes if node.op_type == "Conv"] == [False, True]
 
 
 def test_fast_spends_nothing_on_a_sensor_that_is_left_out():

@@ -12,7 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from fieldsense.engines.variants import Arrays, Session, Variant
+from fieldsense.engines.variants import FLOAT_GRAPH, Arrays, Session, Variant
 from fieldsense.errors import InputError
 
 _SPARE_SESSIONS = 4
@@ -26,9 +26,10 @@ class Graph:
 
     def __init__(self, folder: Path, variant: Variant, threads: int | None = None, callers: int = 1) -> None:
         self.variant, self._threads, self.callers = variant, threads, callers
-        self._model = _read(folder / variant.file)
+        # An int8 graph may hold only the usual outputs. The rest then come from the float one.
+        self._models = [_read(folder / file) for file in dict.fromkeys([variant.file, FLOAT_GRAPH])]
         self._lock = threading.Lock()
-        self._compiled = lru_cache(len(self._model.graph.output) + _SPARE_SESSIONS)(self._compile)
+        self._compiled = lru_cache(len(self._models[-1].graph.output) + _SPARE_SESSIONS)(self._compile)
 
     def __call__(self, inputs: Arrays, outputs: tuple[str, ...]) -> Sequence[NDArray[Any]]:
         """`inputs` must be exactly those that `outputs` depend on."""
@@ -37,7 +38,8 @@ class Graph:
         return session({name: np.ascontiguousarray(array) for name, array in inputs.items()})
 
     def _compile(self, shapes: tuple[tuple[str, tuple[int, ...]], ...], outputs: tuple[str, ...]) -> Session:
-        part = _part(self._model, outputs).SerializeToString()
+        model = next(m for m in self._models if {*outputs} <= {output.name for output in m.graph.output})
+        part = part_for(model, outputs).SerializeToString()
         return self.variant.backend.compile_graph(
             part, self.variant, dict(shapes), self._threads, self.callers
         )
@@ -65,7 +67,7 @@ def _read(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _part(model: onnx.ModelProto, outputs: tuple[str, ...]) -> onnx.ModelProto:
+def part_for(model: onnx.ModelProto, outputs: tuple[str, ...]) -> onnx.ModelProto:
     """The nodes that `outputs` depend on. onnx's own extractor would first infer every shape."""
     graph, needed, nodes = model.graph, set(outputs), []
     for node in reversed(graph.node):

@@ -16,6 +16,7 @@ Arrays = Mapping[str, NDArray[Any]]
 Session = Callable[[Arrays], Sequence[NDArray[Any]]]
 """A compiled graph. Any thread may call it, and owns the arrays that it returns."""
 
+FLOAT_GRAPH = "graph.onnx"
 _PACKAGES = "openvino", "onnxruntime", "onnxruntime-gpu", "tensorrt"
 
 
@@ -30,7 +31,7 @@ class Variant:
 
     @property
     def file(self) -> str:
-        return "graph-int8.onnx" if self.precision == "int8" else "graph.onnx"
+        return "graph-int8.onnx" if self.precision == "int8" else FLOAT_GRAPH
 
     @property
     def backend(self) -> ModuleType:

@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch import nn
 
-from fieldsense.engines.graph import Graph
+from fieldsense.engines.graph import Graph, part_for
 from fieldsense.engines.variants import VARIANTS, Arrays
 from fieldsense.runtime.choice import Probe
 from fieldsense.runtime.manifest import Trial
@@ -68,22 +68,35 @@ def _agrees(got: np.ndarray, wanted: np.ndarray) -> bool:
     return bool(np.mean(got == wanted) >= 0.99)  # ties fall either way
 
 
-def quantise(folder: Path, calibration: Iterable[Arrays]) -> None:
-    """Write the int8 graph, with the ranges that these inputs reach."""
+def quantise(folder: Path, calibration: Iterable[Arrays], outputs: tuple[str, ...]) -> None:
+    """Write the int8 graph of these outputs, with the ranges that these inputs reach."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF has it look for CUDA
     with redirect_stdout(StringIO()):  # and draws its own progress bars
         import nncf
 
         nncf.set_log_level(logging.ERROR)
-        inputs = list(calibration)
+        inputs, model = list(calibration), part_for(onnx.load_model(folder / REFERENCE.file), outputs)
         model = nncf.quantize(
-            onnx.load_model(folder / REFERENCE.file),
+            model,
             nncf.Dataset(inputs),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.IgnoredScope(types=["MatMul"], validate=False),  # final scores, not layers
+            # Our matrix products are final scores, not layers.
+            ignored_scope=nncf.Scope(names=_stems(model), types=["MatMul"], validate=False),
             subset_size=len(inputs),
         )
     onnx.save_model(model, folder / _INT8.file)
+
+
+def _stems(model: onnx.ModelProto) -> list[str]:
+    """The convolutions that read the inputs. With those in int8, OpenVINO's answers drift twice as far."""
+    unlearnt, stems = {value.name for value in model.graph.input}, []
+    for node in model.graph.node:
+        if node.op_type != "Shape" and not unlearnt.isdisjoint(node.input):
+            if node.op_type == "Conv":
+                stems.append(node.name)
+            else:
+                unlearnt.update(node.output)
+    return stems
 
 
 def try_variants(

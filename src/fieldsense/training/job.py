@@ -57,6 +57,8 @@ class Task(Protocol):
     fingerprint: str
     """Changes when the training data or the starting weights do."""
     default_steps: int
+    usual_outputs: tuple[str, ...]
+    """Those of a call when nothing has failed. Only they get int8, so a touchy fallback cannot slow them."""
     tolerance: float
     """How far a variant's validation scores may fall."""
 
@@ -127,7 +129,7 @@ def _package(task: Task, folder: Path) -> Manifest:
     probe = Probe(examples[0], outputs[:1], Graph(folder, REFERENCE)(examples[0], outputs[:1])[0])
     probe.save(folder)
     log.info("Calibrating int8, and checking each engine on validation data.")
-    quantise(folder, task.calibration())
+    quantise(folder, task.calibration(), task.usual_outputs)
     found = {
         "variants": try_variants(folder, probe, task.scores, task.tolerance),
         "machine": machine_id(),

@@ -84,6 +84,7 @@ class SegmentationTask:
             size=size,
             synthetic=data.synthetic,
         )
+        self.usual_outputs: tuple[str, ...] = output_names(subsets(len(sensors))[0])
         self._plans = plans(self.network, self.manifest, config, fine_tuning=bool(start))
         by_data = min(max(_EPOCHS * len(train) // config.batch_size, _LEAST_STEPS), _MOST_STEPS)
         self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data

@@ -84,9 +84,9 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
         encoder = options.peers[0]
         network = Network(encoder, sum(sensor.channels for sensor in data.sensors), len(data.classes), False)
         network.load_state_dict(torch.load(peers[encoder] / WEIGHTS))
-        best = Peer(network, data)
-        note("peer by engine", best.engine_scores(peers[encoder] / "scored", split))
-        note("ms", latencies(model, best, peers[encoder]))
+        timed = Peer(network, data)
+        note("peer by engine", timed.engine_scores(peers[encoder] / "scored", split))
+        note("ms", latencies(model, timed, peers[encoder]))
     if "predict" not in results:
         note("predict", folder_speed(model, data.root / split, out / "predictions"))
     if options.short:

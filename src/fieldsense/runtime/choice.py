@@ -92,10 +92,10 @@ def ranking(folder: Path, manifest: Manifest) -> list[Variant]:
             return _by_time(times)
     log.info("Checking and timing the engines on this machine, once.")
     times = dict(_sound_times(folder, manifest))
-    if _by_time(times):
+    if sound := _by_time(times):
         with suppress(OSError):  # a robot's disk may be read-only
             write_atomically(cache, json.dumps(times).encode())
-    return _by_time(times)
+    return sound
 
 
 def _sound_times(folder: Path, manifest: Manifest) -> Iterable[tuple[str, float | None]]:

@@ -10,6 +10,7 @@ from rich.console import Console
 from typer import Argument, Option
 
 import fieldsense
+from fieldsense.cli.options import Dataset, Engine, Force, Json, Model, Sensors, Size, Threads
 from fieldsense.errors import InputError
 
 app = typer.Typer(
@@ -19,15 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Dataset = Annotated[Path, Argument(help="A folder with a dataset.yaml, or such a file.")]
-Model = Annotated[Path, Argument(help="A model folder.")]
-Sensors = Annotated[str | None, Option(metavar="A,B", help="Only these sensors.")]
-Size = Annotated[str | None, Option(metavar="WxH", help="The size at which the network works.")]
-Engine = Annotated[str | None, Option(help="Such as openvino or onnxruntime-fp32. Default: the fastest.")]
-Threads = Annotated[int | None, Option(min=1, help="How many cores to use. Default: all.")]
-Json = Annotated[Path | None, Option(help="Write the figures to this file.")]
-Force = Annotated[bool, Option("--force", help="Replace what is in the way.")]
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,15 @@
+"""Arguments and options that several verbs take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Dataset = Annotated[Path, Argument(help="A folder with a dataset.yaml, or such a file.")]
+Model = Annotated[Path, Argument(help="A model folder.")]
+Sensors = Annotated[str | None, Option(metavar="A,B", help="Only these sensors.")]
+Size = Annotated[str | None, Option(metavar="WxH", help="The size at which the network works.")]
+Engine = Annotated[str | None, Option(help="Such as openvino or onnxruntime-fp32. Default: the fastest.")]
+Threads = Annotated[int | None, Option(min=1, help="How many cores to use. Default: all.")]
+Json = Annotated[Path | None, Option(help="Write the figures to this file.")]
+Force = Annotated[bool, Option("--force", help="Replace what is in the way.")]

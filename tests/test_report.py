@@ -41,6 +41,7 @@ FULL = replace(
     degradation_frames=20,
     degradation_baseline=0.604,
     calibration_error=0.021,
+    trimap={1: 0.4, 2: 0.5},
     dropped={"rgb": 17},
     augmentation="flips",
 )
@@ -86,7 +87,14 @@ def html():
 def test_the_page_is_marked_and_self_contained(html):
     assert f'<meta name="generator" content="{MARK}">'.encode() in html.encode()[:500]
     assert not any(remote in html for remote in ("http:", "https:", "url(", "@import", "<link"))
-    assert set(Page(html).images) == {"Training curves", "rgb", "labels", "prediction", "errors"}
+    assert set(Page(html).images) == {
+        "Trimap curve",
+        "Training curves",
+        "rgb",
+        "labels",
+        "prediction",
+        "errors",
+    }
 
 
 def test_the_page_has_every_figure_and_names_stay_text(html):

@@ -32,6 +32,8 @@ class Evaluation:
     degradation_baseline: float | None = None
     """The mIoU of that sample when it is clean."""
     calibration_error: float | None = None
+    trimap: dict[int, float] = field(default_factory=dict)
+    """The mIoU within this many pixels of a boundary in the labels."""
     dropped: dict[str, int] = field(default_factory=dict)
     """For each sensor, the number of frames on which it was judged dead."""
     augmentation: str = ""
@@ -67,6 +69,7 @@ class Evaluation:
                 for index, name in enumerate(self.classes)
             },
             "absent": self.absent,
+            "trimap": [{"width": width, "miou": _number(miou)} for width, miou in self.trimap.items()],
             "subsets": [
                 {"sensors": list(used), "miou": _number(miou)} for used, miou in self.subsets.items()
             ],

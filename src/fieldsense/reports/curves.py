@@ -1,4 +1,4 @@
-"""Training curves."""
+"""Line charts: training curves and the trimap curve."""
 
 import io
 import math
@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from fieldsense.reports.page import data_uri
@@ -35,18 +37,45 @@ def draw_curves(history: History, curves: Sequence[Curve]) -> str | None:
             steps = [offset + row["step"] for row in rows if _has(row, curve)]
             values = [curve.factor * row[curve.key] for row in rows if _has(row, curve)]
             axes.plot(steps, values, linewidth=1.4, markersize=3.5, marker="o" if len(steps) < 25 else "")
-        axes.set_title(curve.title, loc="left", fontsize=10, parse_math=False)
-        axes.set_xlabel("step", fontsize=9, color="#555")
+        _style(axes, curve.title, "step")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.tick_params(length=0, labelsize=8.5, labelcolor="#555")
-        axes.spines[:].set_visible(False)
-        axes.grid(color="#e4e7eb")
     if len(stages) > 1:
-        names = [name for name, _, _ in stages]
-        lines = figure.axes[0].get_lines()
-        legend = figure.legend(lines, names, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        _legend(figure, figure.axes[0].get_lines(), [name for name, _, _ in stages], 6)
+    return _uri(figure)
+
+
+def draw_trimap(curves: Sequence[tuple[str, Mapping[int, float], float]]) -> str | None:
+    """For each model's name, trimap curve and whole mIoU, a line and a dashed level. None without data."""
+    if not all(curve for _, curve, _ in curves):
+        return None
+    figure = Figure(figsize=(11, 2.9), dpi=150, layout="constrained")
+    axes, lines = figure.subplots(), []
+    for _, curve, whole in curves:
+        mious = [100 * miou for miou in curve.values()]
+        lines += axes.plot(list(curve), mious, linewidth=1.4, markersize=3.5, marker="o")
+        axes.axhline(100 * whole, color=lines[-1].get_color(), linewidth=1, linestyle="--")
+    _style(axes, "mIoU (%)", "pixels to each side of a boundary")
+    axes.set_xticks(list(curves[0][1]))
+    if len(curves) > 1:
+        _legend(figure, lines, [name for name, _, _ in curves], 2)
+    return _uri(figure)
+
+
+def _style(axes: Axes, title: str, across: str) -> None:
+    axes.set_title(title, loc="left", fontsize=10, parse_math=False)
+    axes.set_xlabel(across, fontsize=9, color="#555")
+    axes.tick_params(length=0, labelsize=8.5, labelcolor="#555")
+    axes.spines[:].set_visible(False)
+    axes.grid(color="#e4e7eb")
+
+
+def _legend(figure: Figure, lines: Sequence[Line2D], names: Sequence[str], columns: int) -> None:
+    legend = figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def _uri(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="png", metadata={"Software": None})
     return data_uri(file.getvalue(), "png")

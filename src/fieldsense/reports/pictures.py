@@ -1,6 +1,6 @@
 """Readings and label maps as (H, W, 3) uint8 RGB pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -27,6 +27,23 @@ def paint(labels: NDArray[np.uint8], colors: Colors) -> Picture:
     palette = np.zeros((256, 3), np.uint8)
     palette[: len(colors)] = colors
     return palette.take(labels, axis=0)
+
+
+def legend(
+    maps: Iterable[NDArray[np.uint8]], classes: Sequence[str], colors: Colors
+) -> dict[str, Sequence[int]]:
+    """The colour of each class that occurs in these label maps."""
+    shown = {int(value) for labels in maps for value in np.unique(labels)}
+    return {name: colors[index] for index, name in enumerate(classes) if index in shown}
+
+
+def heat(fractions: NDArray[np.floating], under: Picture | None = None) -> Picture:
+    """An (H, W) map from black (0) through red to yellow (1), over a faint grey copy of a picture."""
+    colors = cv2.cvtColor(cv2.applyColorMap(_levels(fractions), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
+    if under is not None:
+        grey = cv2.cvtColor(cv2.resize(under, fractions.shape[::-1]), cv2.COLOR_RGB2GRAY)
+        colors = cv2.addWeighted(colors, 0.75, cv2.merge([cv2.equalizeHist(grey)] * 3), 0.25, 0)
+    return np.asarray(colors)
 
 
 def overlay(rgb: Picture, labels: NDArray[np.uint8], colors: Colors) -> Picture:

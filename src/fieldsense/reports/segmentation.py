@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from fieldsense.metrics.evaluation import Evaluation
 from fieldsense.metrics.segmentation import UNKNOWN
-from fieldsense.reports.curves import Curve, History, draw_curves
+from fieldsense.reports.curves import Curve, History, draw_curves, draw_trimap
 from fieldsense.reports.page import render_page, thumbnail
-from fieldsense.reports.pictures import Colors, Picture, paint
+from fieldsense.reports.pictures import Colors, Picture, legend, paint
 from fieldsense.reports.segmentation_tables import class_table, headline, sensor_tables, summary
 
 _CURVES = Curve("loss", "Loss"), Curve("miou", "Validation mIoU (%)", 100), Curve("lr", "Learning rate")
-_VERDICTS = {"correct": (226, 232, 238), "wrong": (214, 48, 49), "no label": (0, 0, 0)}
+VERDICTS = {"correct": (226, 232, 238), "wrong": (214, 48, 49), "no label": (0, 0, 0)}
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,7 @@ def render_report(
     galleries: dict[str, list[tuple[Example, list[tuple[str, str]]]]] = {}
     for example in examples:
         galleries.setdefault(example.title, []).append((example, _panels(example, evaluation.colors)))
-    shown = {
-        int(value) for one in examples for each in (one.labels, one.predicted) for value in np.unique(each)
-    }
-    legend = {
-        name: evaluation.colors[index] for index, name in enumerate(evaluation.classes) if index in shown
-    }
+    maps = [each for one in examples for each in (one.labels, one.predicted)]
 
     columns, matrix = [*evaluation.classes, "unknown"], evaluation.scores.matrix
     if not matrix[:, -1].any():
@@ -56,21 +51,26 @@ def render_report(
         classes=class_table(evaluation),
         columns=columns,
         counts=matrix.tolist(),
+        trimap=draw_trimap([(evaluation.model, evaluation.trimap, evaluation.miou)]),
         curves=draw_curves(history, _CURVES),
         sensor_tables=sensor_tables(evaluation),
         galleries=galleries,
-        legend=legend,
-        verdicts=_VERDICTS,
+        legend=legend(maps, evaluation.classes, evaluation.colors),
+        verdicts=VERDICTS,
         facts=facts,
     )
 
 
+def error_map(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> Picture:
+    verdicts = np.where(labels == UNKNOWN, 2, labels != predicted).astype(np.uint8)
+    return paint(verdicts, list(VERDICTS.values()))
+
+
 def _panels(example: Example, colors: Colors) -> list[tuple[str, str]]:
-    verdicts = np.where(example.labels == UNKNOWN, 2, example.labels != example.predicted).astype(np.uint8)
     maps = {
         "labels": paint(example.labels, colors),
         "prediction": paint(example.predicted, colors),
-        "errors": paint(verdicts, list(_VERDICTS.values())),
+        "errors": error_map(example.labels, example.predicted),
     }
     readings = [(sensor, thumbnail(picture)) for sensor, picture in example.pictures.items()]
     return readings + [(caption, thumbnail(picture, exact=True)) for caption, picture in maps.items()]

@@ -14,8 +14,9 @@ from fieldsense.datasets.segmentation import Frame, Sample, SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.metrics.evaluation import Evaluation
 from fieldsense.metrics.segmentation import UNKNOWN, Calibration, Scores, calibration_error, confusion
+from fieldsense.metrics.trimap import trimap_confusion, trimap_curve
 from fieldsense.reports.facts import model_facts
-from fieldsense.reports.pictures import show
+from fieldsense.reports.pictures import Picture, show
 from fieldsense.reports.progress import tracked
 from fieldsense.runtime.segmentation import Segmentation, Segmenter
 from fieldsense.runtime.subsets import subsets
@@ -51,7 +52,7 @@ class Examiner:
                 f"{data.description.path} and the model differ in their classes ({odd}). "
                 "Give the data set the model's class names."
             )
-        self.model, self._data, self._frames = model, data, frames
+        self.model, self.data, self.frames = model, data, frames
         self._specs = [s for s in model.manifest.sensors if s.name in {own.name for own in data.sensors}]
         self._views = [(zoom, mirrored) for zoom in scales for mirrored in (False, True)[: 1 + flip]]
         self._positions = np.full(256, UNKNOWN, np.uint8)
@@ -65,31 +66,30 @@ class Examiner:
 
     def evaluate(self, name: str, split: str, degradations: bool = True) -> Evaluation:
         total, calibration, dropped = np.zeros((), np.int64), Calibration(), Counter[str]()
-        self._frame_scores = []
-        for matrix, gaps, faults in self.each(self._headline, "Scoring"):
-            total, calibration = total + matrix, calibration + gaps
+        bands, self._frame_scores = np.zeros((), np.int64), []
+        for matrix, near, gaps, faults in self.each(self._headline, "Scoring"):
+            total, bands, calibration = total + matrix, bands + near, calibration + gaps
             dropped.update(faults)
             self._frame_scores.append(Scores(matrix).miou)
         scores = Scores(total)
         if np.isnan(scores.miou):
-            raise InputError(
-                f"{self._data.root / split} has no labelled pixel. Check `classes` and `ignore`."
-            )
+            raise InputError(f"{self.data.root / split} has no labelled pixel. Check `classes` and `ignore`.")
         choices, plain = self.choices, self._views == [(1, False)]
         by_subset = {choices[0]: scores.miou} if plain else {}
         by_subset |= self.subset_scores(choices[plain:])
         return Evaluation(
             model=name,
-            dataset=self._data.description.name,
+            dataset=self.data.description.name,
             split=split,
-            frames=len(self._frames),
+            frames=len(self.frames),
             engine=self.model.engine,
-            synthetic=self._data.synthetic,
+            synthetic=self.data.synthetic,
             classes=self.model.classes,
             colors=self.model.colors,
             scores=scores,
             subsets=by_subset,
             calibration_error=float(calibration),
+            trimap=trimap_curve(bands),
             dropped=dict(dropped),
             augmentation="" if plain else ", ".join(f"x{z:g}{' flipped' * m}" for z, m in self._views),
             **(self._degradations() if degradations else {}),
@@ -110,11 +110,14 @@ class Examiner:
         examples = []
         for title, chosen in ("Best", ranked[::-1][:count]), ("Worst", ranked[:count]):
             for miou, index in chosen:
-                sample = self._read(self._frames[index])
-                pictures = {s.name: show(sample.readings[s.name], s) for s in self._specs}
+                sample = self.read(self.frames[index])
+                pictures = self.pictures(sample)
                 predicted = resize_nearest(self._answer(sample)[0], sample.labels.shape[::-1])
                 examples.append(Example(title, sample.name, miou, pictures, sample.labels, predicted))
         return render_report(evaluation, examples, history, model_facts(self.model.manifest))
+
+    def pictures(self, sample: Sample) -> dict[str, Picture]:
+        return {s.name: show(sample.readings[s.name], s) for s in self._specs}
 
     def run(self, readings: Mapping[str, Reading], used: Sequence[str] | None = None) -> Segmentation:
         """As on the robot, with dead sensors left out."""
@@ -123,12 +126,13 @@ class Examiner:
     def each(
         self, work: Callable[[Sample], Result], title: str, frames: Sequence[Frame] | None = None
     ) -> Iterator[Result]:
-        frames = frames or self._frames
-        results = map_ahead(lambda frame: work(self._read(frame)), frames, self.model.graph.callers)
+        frames = frames or self.frames
+        results = map_ahead(lambda frame: work(self.read(frame)), frames, self.model.graph.callers)
         return tracked(results, len(frames), title)
 
-    def _read(self, frame: Frame) -> Sample:
-        sample = self._data.read(frame, self._specs)
+    def read(self, frame: Frame) -> Sample:
+        """With the labels as positions in the model's classes."""
+        sample = self.data.read(frame, self._specs)
         return Sample(sample.name, sample.readings, self._positions[sample.labels], sample.size)
 
     def _matrix(self, sample: Sample, predicted: NDArray[np.uint8]) -> Matrix:
@@ -143,12 +147,14 @@ class Examiner:
             totals = totals + np.array(matrices)
         return [Scores(total).miou for total in totals]
 
-    def _headline(self, sample: Sample) -> tuple[Matrix, Calibration, list[str]]:
+    def _headline(self, sample: Sample) -> tuple[Matrix, Matrix, Calibration, list[str]]:
         size, known = sample.labels.shape[::-1], sample.labels != UNKNOWN
         labels, confidence, faults = self._answer(sample)
-        right = resize_nearest(labels, size) == sample.labels
+        labels = resize_nearest(labels, size)
+        right = labels == sample.labels
         gaps = calibration_error(resize_nearest(confidence, size)[known], right[known])
-        return self._matrix(sample, labels), gaps, faults
+        bands = trimap_confusion(sample.labels, labels, len(self.model.classes))
+        return self._matrix(sample, labels), bands, gaps, faults
 
     def _answer(self, sample: Sample) -> tuple[NDArray[np.uint8], NDArray[np.float32], list[str]]:
         """Labels, confidence and the dead sensors, over all views."""
@@ -182,7 +188,7 @@ class Examiner:
                     results.append(self._matrix(sample, self.run(spoilt).labels))
             return results
 
-        frames = spread(self._frames, _DEGRADED_FRAMES)
+        frames = spread(self.frames, _DEGRADED_FRAMES)
         baseline, *mious = self._mious(matrices, "Degradations", frames)
         rows = np.reshape(mious, (len(cases), -1)).tolist()
         return {

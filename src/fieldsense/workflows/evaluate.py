@@ -47,6 +47,25 @@ def evaluate(
         claim(Path(path), force)
     if not scales or not all(0.25 <= scale <= 4 for scale in scales):
         raise InputError("--scales must be from 0.25 to 4, as in --scales 0.75,1,1.25.")
+    examiner, split = open_examiner(model, dataset, split, sensors, engine, flip, scales)
+    evaluation = examiner.evaluate(str(model), split, degradations)
+    if json:
+        write_json(Path(json), evaluation.as_dict(), force)
+    if report:
+        write_atomically(Path(report), examiner.report(evaluation, read_history(Path(model))).encode())
+    return evaluation
+
+
+def open_examiner(
+    model: Path | str,
+    dataset: Path | str,
+    split: str | None,
+    sensors: str | Sequence[str] | None,
+    engine: str | None,
+    flip: bool = False,
+    scales: Sequence[float] = (1,),
+) -> tuple[Examiner, str]:
+    """A model with the checked frames of a split, and that split's name."""
     description = load_description(dataset)
     segmenter = open_model(Path(model), engine, None, callers(), description=description)
     chosen = names(sensors) or segmenter.sensors
@@ -61,11 +80,4 @@ def evaluate(
     if not frames:
         raise InputError(f"{data.root / split} has no labelled frame. Choose another --split.")
     data.survey(frames)
-
-    examiner = Examiner(segmenter, data, frames, flip, scales)
-    evaluation = examiner.evaluate(str(model), split, degradations)
-    if json:
-        write_json(Path(json), evaluation.as_dict(), force)
-    if report:
-        write_atomically(Path(report), examiner.report(evaluation, read_history(Path(model))).encode())
-    return evaluation
+    return Examiner(segmenter, data, frames, flip, scales), split

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from fieldsense.datasets.world import View, World
@@ -21,8 +22,10 @@ from fieldsense.sensors.ground import find_ground
 from fieldsense.sensors.hha import hha
 from fieldsense.sensors.holes import fill_holes
 from fieldsense.sensors.jet import jet
+from fieldsense.sensors.register import register
 from fieldsense.sensors.spec import Sensor
 from fieldsense.sensors.stereo import disparity, stereo_depth
+from fieldsense.sensors.warp import warp
 
 CAMERA = Camera(fx=525, fy=525, cx=319.5, cy=239.5, size=(640, 480), baseline=0.12)
 
@@ -71,6 +74,18 @@ def stereo_errors(folder: Path) -> dict[str, float]:
     }
 
 
+def registration_errors(folder: Path) -> dict[str, float]:
+    """Median NIR pixels from the known transform over the overlap: of each pair, and of all."""
+    errors = {}
+    for path in sorted((folder / "rgb-to-nir").glob("*.txt")):
+        rgb, nir = (read_image(folder / band / f"{path.stem}.jpg") for band in ("rgb", "nir"))
+        found, matrix = register([(rgb, nir)], path.stem), np.loadtxt(path)
+        truth = np.indices(found.reference_size).T @ matrix[:, :2].T + matrix[:, 2]
+        errors[path.stem] = found.crop(np.linalg.norm(found.lookup() - truth, axis=2)).ravel()
+    errors["all"] = np.concatenate([*errors.values()])
+    return {name: float(np.median(distances)) for name, distances in errors.items()}
+
+
 def timings(seconds: float = 1) -> dict[str, float]:
     """Median ms at 640x480, with holes in 30% of the depth."""
     world = World()
@@ -80,11 +95,16 @@ def timings(seconds: float = 1) -> dict[str, float]:
     left, right = world.render(pose, CAMERA), world.render(beside, CAMERA)
     sensor = Sensor(name="depth", kind="depth", channels=1)
     depth = degrade(left.depth_m[..., None], sensor, "holes", 2, np.random.default_rng(0))
+    pose[:3, :3] = pose[:3, :3] @ cv2.Rodrigues(np.array([0.02, 0.03, 0.04]))[0]
+    turned = world.render(pose, CAMERA)
+    rig = register([(left.rgb, turned.rgb)])
     calls: dict[str, Callable[[], object]] = {
         "fill_holes": partial(fill_holes, depth),
         "jet": partial(jet, depth, (0, 50)),
         "hha": partial(hha, depth, CAMERA),
         "stereo": partial(stereo_depth, left.rgb, right.rgb, CAMERA),
+        "stored_registration_grey": partial(warp, turned.nir[..., None], Sensor(name="nir", channels=1), rig),
+        "stored_registration_colour": partial(warp, turned.rgb, Sensor(name="rgb"), rig),
     }
     return {name: float(np.median(timings_ms(call, seconds))) for name, call in calls.items()}
 
@@ -101,3 +121,4 @@ if __name__ == "__main__":
     show("hha", hha_errors())
     if samples:
         show("stereo", stereo_errors(samples / "middlebury-stereo"))
+        show("registration_px", registration_errors(samples / "rgb-nir"))

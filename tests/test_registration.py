@@ -228,6 +228,7 @@ def test_real_bands_give_green_rows_and_a_bare_track():
     red, nir = (read_image(folder / f"{band}.tif")[::2, ::2].astype(np.float32) for band in ("red", "nir"))
     registration = register([(red, nir)])
     ndvi = index("ndvi", {"red": red, "nir": warp(nir, NIR, registration)})
+    assert registration.crop(warp(nir, NIR, registration)).min() > 0
     assert np.median(ndvi[50:400, 20:240]) > 0.4
     assert np.median(ndvi[200:400, 305:335]) < 0
     # Misaligned shadows give strongly negative fringes.

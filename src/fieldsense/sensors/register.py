@@ -54,17 +54,19 @@ def _register(views: list[tuple[View, View]]) -> Registration:
     for _ in range(_PATCH_ROUNDS):  # each mesh brings more of the frame within reach of the patches
         pooled = [np.concatenate([found[i], match_patches(*views[i], fit.grid)]) for i in useful]
         fit, agreeing = _fit(pooled, _MOST_MATCHES, size, source_size)
-    seen = in_view(spread(fit.grid, (min(size[0], _MASK), min(size[1], _MASK))), source_size)
+    xs, ys = (np.linspace(0, side - 1, min(side, _MASK)).round().astype(np.intp) for side in size)
+    seen = in_view(spread(fit.grid, size, (xs, ys)), source_size)
     if not _well_spread((np.concatenate(agreeing) + 0.5) / size, seen):
         raise _UnalignedError(
             "its matching points lie in too small a part of the view. "
             "Add pairs that have detail across the whole frame."
         )
+    left, top, right, bottom = _largest_rectangle(seen)
     zoom = math.sqrt(cell_areas(fit.grid).sum() / (size[0] * size[1]))
     return Registration(
         reference_size=size,
         source_size=source_size,
-        overlap=_overlap(seen, size),
+        overlap=(int(xs[left]), int(ys[top]), int(xs[right - 1]) + 1, int(ys[bottom - 1]) + 1),
         error_px=round(float(np.median(fit.misses)) / zoom, 2),
         nodes=(fit.grid.shape[1], fit.grid.shape[0]),
         mesh=tuple(fit.grid.ravel().tolist()),
@@ -111,9 +113,9 @@ def _well_spread(fractions: Array, seen: NDArray[np.bool_]) -> bool:
     return bool(hull >= _HULL * seen.mean() and len(tiles) >= _TILES * 64)
 
 
-def _overlap(seen: NDArray[np.bool_], size: Size) -> tuple[int, int, int, int]:
-    """The largest upright rectangle of a mask, in the pixels of a frame of `size`."""
-    height, width = seen.shape
+def _largest_rectangle(seen: NDArray[np.bool_]) -> tuple[int, int, int, int]:
+    """(left, top, right, bottom), as in a slice."""
+    width = seen.shape[1]
     columns = np.arange(width)
     # For each column: the run of seen pixels that ends in this row, and how far that run can be widened.
     runs, lefts, rights = np.zeros(width, int), np.zeros(width, int), np.full(width, width)
@@ -127,8 +129,4 @@ def _overlap(seen: NDArray[np.bool_], size: Size) -> tuple[int, int, int, int]:
         areas = runs * (rights - lefts)
         at = areas.argmax()
         best = max(best, (areas[at], lefts[at], bottom - runs[at], rights[at], bottom))
-    # A pixel of the mask stands for several of the frame, so an edge inside the frame is drawn in by one.
-    box, limits = np.array(best[1:]).reshape(2, 2), np.array([width, height])
-    inset = (limits < size) * np.array([box[0] > 0, -1 * (box[1] < limits)])
-    left, top, right, bottom = ((box + inset) * size / limits).round().astype(int).ravel().tolist()
-    return left, top, right, bottom
+    return best[1:]

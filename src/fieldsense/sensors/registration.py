@@ -3,6 +3,7 @@
 `register` estimates it and `warp` applies it. This module imports neither, so that a `Sensor` can hold one.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -62,12 +63,12 @@ class Registration(BaseModel):
         return np.reshape(self.mesh, (self.nodes[1], self.nodes[0], 2))
 
 
-def spread(grid: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.float64]:
-    """A (rows, columns, 2) mesh, interpolated at every pixel of a frame."""
-    across, down = (
-        shares((np.arange(side) + 0.5) / side, nodes)
-        for side, nodes in zip(size, grid.shape[1::-1], strict=True)
-    )
+def spread(
+    grid: NDArray[np.float64], size: tuple[int, int], picked: Sequence[NDArray[np.intp]] = ()
+) -> NDArray[np.float64]:
+    """A (rows, columns, 2) mesh, interpolated at every pixel of a frame, or at `picked` columns and rows."""
+    xs, ys = picked or [np.arange(side) for side in size]
+    across, down = shares((xs + 0.5) / size[0], grid.shape[1]), shares((ys + 0.5) / size[1], grid.shape[0])
     return np.dstack([down @ grid[..., axis] @ across.T for axis in (0, 1)])
 
 

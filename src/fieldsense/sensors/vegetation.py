@@ -90,8 +90,7 @@ def _reflectance(band: str, sensor: str, reading: Reading, white: float | None) 
         if sensor in ("rgb", "filtered"):
             raise InputError(f"{sensor} is grey, so it has no {band} band. Give its frames in colour.")
         return channel(0)
-    if band == "nir":  # right both for the filtered camera and for grey saved as colour
-        return (channel(1) + channel(2)) * np.float32(0.5)
-    if sensor == "filtered":
-        return np.maximum(channel(0) - (channel(1) + channel(2)) / 2, 0)
-    return channel(("red", "green", "blue").index(band))
+    if band != "nir" and sensor != "filtered":
+        return channel(("red", "green", "blue").index(band))
+    nir = np.divide(channel(1) + channel(2), 2, dtype=np.float32)  # also right for grey saved as colour
+    return nir if band == "nir" else np.maximum(channel(0) - nir, 0)

@@ -84,7 +84,8 @@ def _reflectance(band: str, sensor: str, reading: Reading, white: float | None) 
     def channel(position: int) -> NDArray[np.float32]:
         values = reading[..., position].astype(np.float32)
         # Unlike clip, these also drop NaN.
-        return np.fmin(np.fmax(values, 0, out=values), white, out=values) / np.float32(white)
+        np.fmin(np.fmax(values, 0, out=values), white, out=values)
+        return np.divide(values, white, out=values)
 
     if reading.shape[2] == 1:
         if sensor in ("rgb", "filtered"):

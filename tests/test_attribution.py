@@ -5,6 +5,7 @@ from torch import nn
 
 from fieldsense.networks.base import SegmentationNetwork
 from fieldsense.networks.blocks.ssma import SSMABlock
+from fieldsense.networks.registry import ARCHITECTURES, EXPERT_FUSIONS, build
 from fieldsense.training.attribution import PATCH, attribute, grad_cam
 from fieldsense.training.segmentation.graph import normalise
 
@@ -109,3 +110,33 @@ def test_the_receptive_field_of_an_atrous_convolution_is_its_nine_taps(occlusion
                 )
         np.testing.assert_allclose(found.receptive_field[name], expected, atol=1e-5)
         assert reach - PATCH < found.radius(name, 0.9) < 2**0.5 * (reach + PATCH)
+
+
+def small(name):
+    """A network and its sensors."""
+    light = {"encoder": "mobilenetv3_small_050"}
+    if name in (*EXPERT_FUSIONS, "stack"):
+        return build(name, "ab", 3, expert="fast", **light), "ab"
+    if name.startswith("fast"):
+        return build(name, "ab", 3, side_encoder=light["encoder"], **light), "ab"
+    sensors = "ab" if name == "ssma" else "a"
+    return build(name, list(sensors), 3, encoder="vgg11" if name == "upnet" else "resnet18"), sensors
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_every_architecture_gives_the_maps_that_it_has(name):
+    torch.manual_seed(0)
+    network, sensors = small(name)
+    frames = {sensor: noise()[sensor] for sensor in sensors}
+    found = attribute(network.eval(), frames, 2, around(30, 20))
+    gated = name in ("fast", "fast-large", "ssma")
+    assert list(found.before) == ([] if name == "stack" else list(sensors))
+    assert (found.after is not None) == (gated or name == "stack")
+    assert list(found.gates) == ([] if not gated else [4, 8, 16] if name == "ssma" else [4, 8, 16, 32])
+    weights = {sensor: one.tolist() for sensor, one in found.class_gates.items()}
+    assert weights == ({"a": [0.5] * 3, "b": [0.5] * 3} if name == "cmode" else {})
+    for maps in found.before, found.gated, found.receptive_field, *found.gates.values():
+        assert all(one.shape == SHAPE and np.isfinite(one).all() for one in maps.values())
+    assert any(field.any() for field in found.receptive_field.values())
+    if len(sensors) > 1:
+        assert list(attribute(network, frames | {"a": None}, 2, around(30, 20)).receptive_field) == ["b"]

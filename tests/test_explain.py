@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from fieldsense.cli.explain import explain as command
 from fieldsense.errors import InputError
 from fieldsense.metrics.explanation import Change, changes
 from fieldsense.metrics.trimap import WIDTHS
+from fieldsense.reports.explanation import render_explanation
 from fieldsense.workflows.explain import explain
 
 
@@ -83,6 +85,20 @@ def test_dead_sensors_are_left_out_in_words(trained, dataset, tmp_path):
     text = " ".join(Page((tmp_path / "page.html").read_text()).texts)
     assert "depth was left out" in text
     assert "nothing is fused" in text
+
+
+def test_what_a_model_lacks_is_said(trained, dataset):
+    found = explain(trained, dataset, frames=["0030"])
+
+    def text(**maps):
+        frame = replace(
+            found.frames[0], attribution=replace(found.frames[0].attribution, gated={}, gates={}, **maps)
+        )
+        return " ".join(Page(render_explanation(replace(found, frames=[frame]), {})).texts)
+
+    assert all(words in text(before={}) for words in ("stacks its sensors", "No gate"))
+    cmode = text(after=None, class_gates={"rgb": np.full(3, 0.123), "depth": np.full(3, 0.877)})
+    assert all(words in cmode for words in ("fuses class scores", "12.3", "87.7"))
 
 
 @pytest.mark.parametrize(

@@ -88,8 +88,10 @@ def _legend(frame: ExplainedFrame, explanation: Explanation) -> Mapping[str, obj
 
 
 def _rows(frame: ExplainedFrame, explanation: Explanation) -> list[Row]:
-    dead = " ".join(f"{sensor} was left out: {reason}." for sensor, reason in frame.faults.items())
-    rows = [Row("", _answers(frame, explanation.colors), dead)]
+    notes = [f"{sensor} was left out: {reason}." for sensor, reason in frame.faults.items()]
+    if explanation.classes.index(frame.class_name) not in frame.predicted:
+        notes.append(f"The model finds no {frame.class_name} here.")
+    rows = [Row("", _answers(frame, explanation.colors), " ".join(notes))]
     if found := frame.attribution:
         # Every map is on the first sensor's grid, and its picture is the easiest to read.
         under = frame.pictures[next(iter(found.receptive_field))]

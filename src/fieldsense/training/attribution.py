@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from fieldsense.metrics.explanation import Attribution, Map
 from fieldsense.networks.base import SegmentationNetwork, enlarge
 from fieldsense.networks.blocks.ssma import SSMABlock
+from fieldsense.networks.cmode import ClassGates
+from fieldsense.networks.stack import Stack
 from fieldsense.reports.progress import tracked
 from fieldsense.sensors.spec import Reading
 from fieldsense.training.segmentation.graph import normalise
@@ -48,24 +50,34 @@ def attribute(
         # Only differences between logits mean anything, so the class is measured against their mean.
         score = (logits[wanted] - logits.mean(0))[torch.from_numpy(region)].mean()
 
-    def cams(features: Tensor, parts: int = 1) -> list[Map]:
+    def cams(features: Tensor, widths: Sequence[int] = ()) -> list[Map]:
+        """One map, or one for each run of channels."""
         (gradient,) = torch.autograd.grad(score, features, retain_graph=True, materialize_grads=True)
-        pairs = zip(features.detach()[0].chunk(parts), gradient[0].chunk(parts), strict=True)
-        return [_to_peak(_at_size(grad_cam(*pair), size)) for pair in pairs]
+        parts = (tensor[0].split(list(widths) or len(tensor[0])) for tensor in (features.detach(), gradient))
+        return [_to_peak(_at_size(grad_cam(*pair), size)) for pair in zip(*parts, strict=True)]
+
+    def deepest(stream: nn.Module) -> Map:
+        return cams(min(calls[stream].output, key=lambda level: level.shape[-1]))[0]
 
     def by_sensor(maps: Sequence[Map]) -> dict[str, Map]:
         return {name: maps[i] for i, name in used.items()}
 
-    before = {name: cams(_deepest(calls[network.streams[i]].output))[0] for i, name in used.items()}
-    blocks = [module for module in calls if isinstance(module, SSMABlock)]
-    gates, gated, after = {}, {}, None
-    for block in blocks:
-        gate = calls[block.gate].output.detach()[0]
-        maps = [_at_size(part.mean(0), size) for part in gate.chunk(len(xs))]
-        gates[_stride(gate, size)] = by_sensor(maps)
+    before, gated, after, gates, class_gates, blocks = {}, {}, None, {}, {}, {}
+    if isinstance(network, Stack):
+        after = deepest(network.network.streams[0])
+    else:
+        before = {name: deepest(network.streams[i]) for i, name in used.items()}
+    for module, call in calls.items():
+        if isinstance(module, ClassGates):
+            class_gates = dict(zip(used.values(), call.output.detach()[0].numpy(), strict=True))
+        elif isinstance(module, SSMABlock):
+            gate, widths = calls[module.gate].output.detach()[0], [x.shape[1] for x in call.inputs]
+            stride = _stride(gate, size)
+            gates[stride] = by_sensor([_at_size(part.mean(0), size) for part in gate.split(widths)])
+            blocks[stride] = module, widths
     if blocks:
-        main = min(blocks, key=lambda block: calls[block].output[0, 0].numel())
-        gated, (after,) = by_sensor(cams(calls[main.reduce].inputs[0], len(xs))), cams(calls[main].output)
+        block, widths = blocks[max(blocks)]
+        gated, (after,) = by_sensor(cams(calls[block.reduce].inputs[0], widths)), cams(calls[block].output)
 
     point = _middle(region)
     fields = occluded(network, xs, point) if occlusion else linearised(logits, xs, point)
@@ -74,7 +86,7 @@ def attribute(
         gated=gated,
         after=after,
         gates=dict(sorted(gates.items())),
-        class_gates={},
+        class_gates=class_gates,
         point=point,
         receptive_field={
             name: _spread(field, size) for name, field in zip(used.values(), fields, strict=True)
@@ -138,10 +150,6 @@ def _recording(network: nn.Module) -> Iterator[dict[nn.Module, Call]]:
         for module in network.modules():
             hooks.enter_context(module.register_forward_hook(record))
         yield calls
-
-
-def _deepest(features: Sequence[Tensor]) -> Tensor:
-    return min(features, key=lambda level: level[0, 0].numel())
 
 
 def _rivals(scores: Tensor) -> Tensor:

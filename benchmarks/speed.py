@@ -87,9 +87,14 @@ def folder_speed(model: Path, split: Path, out: Path, frames: int = 2000) -> dic
     }
 
 
-def against_eager(model: Path, data: SegmentationData, size: Size) -> dict[str, float]:
-    """Ours is frames in to labels out. PyTorch's is the fp32 network alone, which favours it."""
-    (segmenter, frames), network = model_at(model, data, size), load_network(model)
+def against_eager(
+    model: Path, data: SegmentationData, size: Size, rival: Path | None = None
+) -> dict[str, float]:
+    """Ours is frames in to labels out. PyTorch's is the fp32 network alone, which favours it.
+
+    PyTorch runs `rival`, by default the same model.
+    """
+    (segmenter, frames), network = model_at(model, data, size), load_network(rival or model)
     inputs = [torch.randn(1, 3, *size[::-1]) for _ in frames]
     eager = partial(torch.inference_mode()(network), *inputs)
     return side_by_side({segmenter.engine: partial(segmenter, frames), "eager": eager}, rounds=2)

@@ -12,6 +12,7 @@ MAX_SENSORS = 6
 """A graph has outputs for every subset of its sensors, which doubles with each."""
 
 Level = Annotated[int, Field(ge=0, le=255)]
+Method = Literal["taylor", "thesis", "l1"]
 
 
 class Record(BaseModel):
@@ -51,6 +52,23 @@ class Provenance(Record):
     versions: dict[str, str]
 
 
+class Footprint(Record):
+    """`operations` are multiply-accumulates, and `miou` is on validation data."""
+
+    operations: int
+    parameters: int
+    miou: float
+
+
+class Pruning(Record):
+    """The last pruning, counted at `size`. The network is narrower than its architecture builds it."""
+
+    method: Method
+    size: tuple[PositiveInt, PositiveInt]
+    before: Footprint
+    after: Footprint
+
+
 class Manifest(Record):
     """`size` is the working size. `temperatures` calibrate each subset of sensors, by `subset_key`."""
 
@@ -70,4 +88,5 @@ class Manifest(Record):
     machine: str = ""
     variants: dict[str, Trial] = {}
     training: Provenance | None = None
+    pruning: Pruning | None = None
     files: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ from fieldsense.engines.variants import Arrays, machine_id
 from fieldsense.errors import InputError
 from fieldsense.reports.progress import duration
 from fieldsense.runtime.choice import Probe, choose
-from fieldsense.runtime.folder import HISTORY, REPORT, WEIGHTS, building, write_manifest
+from fieldsense.runtime.folder import HISTORY, REPORT, WEIGHTS, building, read_manifest, write_manifest
 from fieldsense.runtime.manifest import Manifest, Provenance
 from fieldsense.sensors.alignment import Size
 from fieldsense.training.export import REFERENCE, export, quantise, try_variants
@@ -84,6 +84,7 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
     )
     digest = hashlib.sha256((identity + task.manifest.model_dump_json()).encode()).hexdigest()[:12]
     out = request.out.resolve()
+    pruning = request.start and read_manifest(request.start).pruning
     run = Run(
         task.stages(),
         machine,
@@ -112,7 +113,7 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
         versions={name: metadata.version(name) for name in _RECORDED},
     )
     with building(out, force) as folder:
-        manifest = _package(task, folder).model_copy(update={"training": provenance})
+        manifest = _package(task, folder).model_copy(update={"training": provenance, "pruning": pruning})
         manifest, report = task.finish(manifest, folder, run.history)
         (folder / REPORT).write_text(report, encoding="utf-8")
         (folder / HISTORY).write_text(json.dumps(run.history), encoding="utf-8")

@@ -1,9 +1,8 @@
 """`train`: from a data set to a model folder."""
 
 import math
-import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +41,7 @@ def train(
         force: Whether to replace a model that is already at `out`.
     """
     need_training_extra("train")
-    if minutes is not None and steps is not None:
-        raise InputError("Give --minutes or --steps, not both.")
-    for option, value in {"--minutes": minutes, "--steps": steps}.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"{option} must be above 0, not {value}.")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+    check_budget(minutes, steps, seed)
     claim_folder(Path(out), force)
     working, chosen = parse_size(size) if size else None, names(sensors)
     description = load_description(dataset)
@@ -61,10 +54,9 @@ def train(
         "seed": seed,
         "size": working and "{}x{}".format(*working),
         "from": start_from,
-        "config": config if isinstance(config, str | os.PathLike) else None,
+        "config": config,
         "recipe": recipe,
     }
-    words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
 
     from fieldsense.training.job import Request, run_job
     from fieldsense.training.machine import Machine
@@ -87,6 +79,22 @@ def train(
         config=settings,
     )
     machine = Machine.choose(settings.device, settings.precision)
-    command = shlex.join(["fieldsense", "train", str(dataset), *words])
-    run_job(task(request, machine), request, machine, command, force)
+    run_job(task(request, machine), request, machine, command_line("train", dataset, **options), force)
     return read_manifest(request.out)
+
+
+def check_budget(minutes: float | None, steps: int | None, seed: int) -> None:
+    if minutes is not None and steps is not None:
+        raise InputError("Give --minutes or --steps, not both.")
+    for option, value in {"--minutes": minutes, "--steps": steps}.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{option} must be above 0, not {value}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+
+
+def command_line(*arguments: object, **options: object) -> str:
+    """What a model records as having made it. A config given as a dict has no place in that."""
+    given = {key: value for key, value in options.items() if not isinstance(value, Mapping | None)}
+    words = [word for key, value in given.items() for word in (f"--{key}", value)]
+    return shlex.join(map(str, ["fieldsense", *arguments, *words]))

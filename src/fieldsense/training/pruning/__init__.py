@@ -1,0 +1,1 @@
+"""Removing channels from a trained network."""

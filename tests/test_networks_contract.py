@@ -21,11 +21,25 @@ from fieldsense.training.export import ExportError, export, quantise
 from fieldsense.training.segmentation.graph import EverySubset, enlarged_argmax, normalise
 
 CLASSES = 5
-SMALL = {"adapnet++": {"encoder": "resnet18"}, "ssma": {"encoder": "resnet18"}}
+SINGLE = "upnet", "adapnet", "adapnet++"
+ADAPNET = {"expert": "adapnet", "encoder": "test_resnet"}
+FAST = {"expert": "fast", "encoder": "mobilenetv3_small_050"}
+SMALL = {
+    "upnet": {"encoder": "vgg11"},
+    "adapnet": {"encoder": "resnet18"},
+    "adapnet++": {"encoder": "resnet18"},
+    "ssma": {"encoder": "resnet18"},
+    "cmode": ADAPNET | {"per_sensor": {"thermal": FAST}},
+    "lfc": ADAPNET,
+    "late": ADAPNET,
+    "average": ADAPNET,
+    "maximum": ADAPNET,
+    "stack": ADAPNET,
+}
 
 
 def make(name):
-    sensors = ["rgb"] if name == "adapnet++" else ["rgb", "thermal"]
+    sensors = ["rgb"] if name in SINGLE else ["rgb", "thermal"]
     return build(name, sensors, CLASSES, **SMALL.get(name, {}))
 
 
@@ -59,8 +73,12 @@ def test_any_size_and_a_batch_of_one(network, size, training):
 
 
 def test_every_weight_gets_a_gradient(network):
+    """A fusion's experts learn from their own outputs, in stages of their own."""
     network.train().zero_grad()
-    outputs = network.supervised(*inputs(network, 2, 45, 70))
+    xs = inputs(network, 2, 45, 70)
+    outputs = network.supervised(*xs)
+    for expert, x in zip(getattr(network, "experts", []), xs, strict=False):
+        outputs += expert.supervised(x)
     for logits, stride, *_ in outputs:
         assert logits.shape == (2, CLASSES, -(-45 // stride), -(-70 // stride))
     sum(weight * logits.square().mean() for logits, _, weight, _ in outputs).backward()
@@ -143,7 +161,19 @@ def test_enlarged_argmax_equals_interpolation(stride, height, width, seed):
 
 @pytest.mark.parametrize(
     ("name", "options", "message"),
-    [("fats", {}, "Did you mean fast"), ("adapnet++", {}, "--sensors a"), ("fast", {"width": 3}, "width")],
+    [
+        ("fats", {}, "Did you mean fast"),
+        *((name, {}, "--sensors a") for name in SINGLE),
+        ("fast", {"width": 3}, "width"),
+        ("cmode", {"expert": "ssma"}, "not a single-sensor network"),
+        ("cmode", ADAPNET | {"gate_widht": 3}, "gate_widht"),
+        ("cmode", ADAPNET | {"gate_width": 0}, "gate_width is 1 or more"),
+        ("late", {"per_sensor": {"c": {}}}, "the sensors are a, b"),
+        ("stack", {"expert": "upnet", "encoder": "resnet18"}, "built on VGG"),
+        ("ssma", {"encoder": "test_resnet", "context": "asp"}, "one of easpp, bottleneck, aspp"),
+        ("ssma", {"auxiliary_weights": [1]}, "two numbers"),
+        ("ssma", {"encoder": "test_resnet", "eta": 0}, "eta is 1 or more"),
+    ],
 )
 def test_a_wrong_request_names_the_way_on(name, options, message):
     with pytest.raises(InputError, match=message):

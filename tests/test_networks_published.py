@@ -1,4 +1,4 @@
-"""AdapNet++ and SSMA against their published structure, and the loading of their encoders' weights."""
+"""The networks against their published structure, and the loading of their encoders' weights."""
 
 from pathlib import Path
 
@@ -11,10 +11,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fieldsense.errors import InputError
 from fieldsense.networks import backbones
+from fieldsense.networks.adapnet import AdapNet
 from fieldsense.networks.adapnet_pp import AdapNetPP
 from fieldsense.networks.blocks.multiscale import MultiscaleConv
 from fieldsense.networks.encoders import create_encoder
+from fieldsense.networks.registry import build
 from fieldsense.networks.ssma import SSMA
+from fieldsense.networks.upnet import UpNet
 
 SMALL = "test_resnet"
 HUB_DOWNLOAD = "timm.models._builder.load_state_dict_from_hf"
@@ -81,6 +84,115 @@ def test_ssma_has_the_published_counts() -> None:
     assert [parameters(stage.attention) for stage in network.decoder.stages] == [6_192, 6_192]
     assert parameters(network) - parameters(network.decoder.auxiliary) == 56_182_428
     assert round(gmacs(network, sensors=2)["Global"], 2) == 112.40
+
+
+def test_adapnet_has_the_published_counts() -> None:
+    with torch.device("meta"):
+        network = AdapNet(12)
+    assert parameters(network) == 23_623_463
+    assert parameters(network) - parameters(network.streams) == 115_344
+    # The original strides on a unit's first 1x1, and timm on its 3x3: 0.453 more at Res3a and at Res4a.
+    assert gmacs(network)["Global"] == pytest.approx(36.03 + 2 * 0.453, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "millions", "operations"),
+    [
+        ({"context": "aspp", "refine": [1]}, 41.31, 123.71),
+        ({"context": "aspp", "refine": [3]}, 42.46, 150.14),
+        ({"context": "aspp"}, 43.64, 177.32),
+        ({"context": "bottleneck"}, 30.03, 145.98),
+    ],
+    ids=["M91", "M92", "M93", "M94"],
+)
+def test_the_pyramids_of_table_4_10(options: dict, millions: float, operations: float) -> None:
+    with torch.device("meta"):
+        network = AdapNetPP(12, "resnetv2_50", **options)
+    assert round((parameters(network) - parameters(network.decoder.auxiliary)) / 1e6, 2) == millions
+    assert 2 * gmacs(network)["Global"] == pytest.approx(operations, abs=0.011)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "millions"),
+    [
+        ("resnet50", 30.2),
+        ("resnetv2_50", 30.2),
+        ("resnext50_32x4d", 29.7),
+        ("seresnet50", 32.7),
+        ("legacy_xception", 27.5),
+    ],
+)
+def test_the_encoders_of_table_4_13(encoder: str, millions: float) -> None:
+    with torch.device("meta"):
+        network = AdapNetPP(12, encoder)
+    with_statistics = sum(x.numel() for key, x in network.state_dict().items() if "auxiliary" not in key)
+    assert round(with_statistics / 1e6, 1) == millions
+
+
+@pytest.mark.parametrize(
+    ("options", "factors"),
+    [
+        ({"skips": 0, "units": "plain"}, [16]),
+        ({"units": "multigrid"}, [2, 8]),
+        ({"skips": 2, "context": "aspp"}, [2, 2, 4]),
+    ],
+)
+def test_the_decoders_and_units_of_table_4_9(options: dict, factors: list[int]) -> None:
+    with torch.device("meta"):
+        network = AdapNet(12, front=False, **options)
+        assert network(torch.empty(2, 3, 50, 70)).shape == (2, 12, 50, 70)
+    assert [m.stride[0] for m in network.modules() if isinstance(m, nn.ConvTranspose2d)] == factors
+    last = [
+        m.dilation[0]
+        for m in network.streams[0].encoder.net.layer4.modules()
+        if getattr(m, "kernel_size", 0) == (3, 3)
+    ]
+    assert (
+        last == {"plain": [1, 2, 2], "multigrid": [2, 4, 8], None: [2, 4, 2, 8, 2, 16]}[options.get("units")]
+    )
+
+
+def test_ssma_with_only_its_main_gate_takes_the_first_sensors_skips() -> None:
+    network = SSMA(["a", "b"], 3, SMALL, fuse_skips=False, attention=False, auxiliary_weights=(0.4, 0.2))
+    xs = torch.randn(2, 1, 3, 32, 32)
+    features = network.sense_all(list(xs))
+    assert len(network.fusions) == 1
+    torch.testing.assert_close(network.fuse(features)[1:], features[0][1:])
+    assert [output.weight for output in network.supervised(*xs)] == [1, 0.4, 0.2]
+
+
+def test_he_init_restarts_all_but_the_encoder() -> None:
+    networks = []
+    for he_init in False, True:
+        torch.manual_seed(0)
+        networks.append(AdapNetPP(3, SMALL, he_init=he_init))
+    torch.testing.assert_close(*(network.streams[0].encoder.state_dict() for network in networks))
+    weight = networks[1].decoder.stages[0].refine[1].conv.weight
+    assert weight.std().item() == pytest.approx((2 / (9 * 256)) ** 0.5, rel=0.02)
+
+
+@pytest.mark.parametrize(("expert", "count"), [("adapnet++", 36_501_540), ("adapnet", 44_242_980)])
+def test_cmode_has_the_published_counts(expert: str, count: int) -> None:
+    with torch.device("meta"):
+        network = build("cmode", ["rgb", "hha"], 12, expert=expert, gate_grid=[48, 24])
+    assert parameters(network) - parameters(network.streams) == count
+
+
+def test_upnet_is_vgg16_with_the_reduced_layers_and_five_refinements() -> None:
+    with torch.device("meta"):
+        network = UpNet(6, factor=3)
+        outputs = network.supervised(torch.empty(1, 3, 64, 64))
+    stream = network.streams[0]
+    assert parameters(stream.encoder) == 14_714_688  # the 13 convolutions of VGG-16
+    assert [x.shape for x in stream.inner.parameters() if x.ndim > 1] == [
+        (1024, 512, 3, 3),
+        (1024, 1024, 1, 1),
+    ]
+    assert [m.weight.shape for m in network.modules() if isinstance(m, nn.ConvTranspose2d)] == [
+        (18, 18, 4, 4)
+    ] * 5
+    assert [output.logits.shape[-1] for output in outputs] == [64, 32, 16, 8, 4]
+    assert sum(isinstance(m, nn.Dropout2d) and m.p > 0 for m in network.modules()) == 3
 
 
 @pytest.mark.parametrize("name", ["resnetv2_50", "resnet50.a1_in1k", "resnext50_32x4d", "seresnet50"])

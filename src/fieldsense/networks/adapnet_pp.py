@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fieldsense.networks.backbones import create_backbone
-from fieldsense.networks.base import SegmentationNetwork, Supervised, ceil_div, crop
-from fieldsense.networks.blocks.conv import ConvBN
+from fieldsense.networks.base import SegmentationNetwork, Supervised, crop, one_of, pad
+from fieldsense.networks.blocks.conv import ConvBN, he_start
 from fieldsense.networks.blocks.decoder import Decoder, Features
-from fieldsense.networks.blocks.easpp import EASPP
+from fieldsense.networks.blocks.easpp import CASCADES, EASPP
 
 DEFAULT_ENCODER = "resnet50.a1_in1k"
 CHANNELS = 256
-# Twice the output stride, so that batch norm has 2x2 values even from one tiny image.
-SIZE_MULTIPLE = 32
 
 
 class Stream(nn.Module):
@@ -25,17 +22,24 @@ class Stream(nn.Module):
     """
 
     def __init__(
-        self, encoder: str, pretrained: bool | Path, skip_channels: int, rates: Sequence[int], dropout: float
+        self,
+        encoder: str,
+        pretrained: bool | Path,
+        skip_channels: int,
+        rates: Sequence[int],
+        dropout: float,
+        units: str = "multiscale",
+        context: str = "easpp",
     ) -> None:
         super().__init__()
-        self.encoder = create_backbone(encoder, pretrained, dropout)
+        self.encoder = create_backbone(encoder, pretrained, dropout, units)
         channels4, channels8, channels16 = self.encoder.channels
-        self.context = EASPP(channels16, CHANNELS, rates)
+        self.context = EASPP(channels16, CHANNELS, rates, one_of(CASCADES, context, "context"))
         self.skip8 = ConvBN(channels8, skip_channels, relu=False)
         self.skip4 = ConvBN(channels4, skip_channels, relu=False)
 
     def forward(self, x: Tensor) -> Features:
-        x4, x8, x16 = self.encoder(_pad(x))
+        x4, x8, x16 = self.encoder(pad(x))
         return Features(self.context(x16), self.skip8(x8), self.skip4(x4))
 
 
@@ -44,7 +48,12 @@ class EncoderDecoder(SegmentationNetwork[Features]):
 
     stride = 1
     decoder: Decoder
-    auxiliary_weights = 0.6, 0.5
+
+    def __init__(self, auxiliary_weights: Sequence[float]) -> None:
+        super().__init__()
+        if len(auxiliary_weights) != 2 or min(auxiliary_weights) < 0:
+            raise ValueError(f"auxiliary_weights takes two numbers of 0 or more, not {auxiliary_weights}")
+        self.auxiliary_weights = tuple(auxiliary_weights)
 
     def fuse(self, features: Sequence[Features | None]) -> Features:
         """The decoder's input, from that of each sensor."""
@@ -63,12 +72,6 @@ class EncoderDecoder(SegmentationNetwork[Features]):
         ]
 
 
-def _pad(x: Tensor) -> Tensor:
-    height, width = x.shape[-2:]
-    extra_height, extra_width = (ceil_div(n, SIZE_MULTIPLE) * SIZE_MULTIPLE - n for n in (height, width))
-    return F.pad(x, (0, extra_width, 0, extra_height))
-
-
 class AdapNetPP(EncoderDecoder):
     """An encoder with multiscale residual units, eASPP and a three-stage decoder.
 
@@ -78,6 +81,11 @@ class AdapNetPP(EncoderDecoder):
         skip_channels: The width of the two skips.
         rates: eASPP's atrous rates.
         dropout: The drop probability in the last unit of a ResNet-50.
+        units: A ResNet-50's late units: "multiscale", "multigrid" or "plain".
+        context: "easpp", "bottleneck" for that without the cascade, or "aspp".
+        refine: The kernel size of each convolution that follows a skip.
+        auxiliary_weights: The losses' weights at 1/8 and 1/4.
+        he_init: Whether new convolutions start as in the thesis, which suits only a long training.
     """
 
     def __init__(
@@ -89,8 +97,18 @@ class AdapNetPP(EncoderDecoder):
         skip_channels: int = 24,
         rates: Sequence[int] = (3, 6, 12),
         dropout: float = 0.5,
+        units: str = "multiscale",
+        context: str = "easpp",
+        refine: Sequence[int] = (3, 3),
+        auxiliary_weights: Sequence[float] = (0.6, 0.5),
+        he_init: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(auxiliary_weights)
         self.options = {"encoder": encoder, "skip_channels": skip_channels, "rates": list(rates)}
-        self.streams = nn.ModuleList([Stream(encoder, pretrained, skip_channels, rates, dropout)])
-        self.decoder = Decoder(classes, CHANNELS, skip_channels)
+        self.options |= {"units": units, "context": context, "refine": list(refine)}
+        self.streams = nn.ModuleList(
+            [Stream(encoder, pretrained, skip_channels, rates, dropout, units, context)]
+        )
+        self.decoder = Decoder(classes, CHANNELS, skip_channels, refine=refine)
+        if he_init:
+            he_start(self)

@@ -1,5 +1,6 @@
 """timm's encoders as the AdapNet family uses them: features at 1/4, 1/8 and 1/16, from multiscale units."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from timm.models.resnet import Bottleneck
 from torch import Tensor, nn
 
+from fieldsense.networks.base import one_of
 from fieldsense.networks.blocks.multiscale import MultiscaleConv
 from fieldsense.networks.encoders import UnsuitableEncoderError, create_encoder
 
@@ -23,6 +25,9 @@ RATES = {
     (3, 1): (2, 8),
     (3, 2): (2, 16),
 }
+MULTIGRID = {(3, 0): (2,), (3, 1): (4,), (3, 2): (8,)}
+
+Rates = Mapping[tuple[int, int], Sequence[int]]
 
 
 class PreActBackbone(nn.Module):
@@ -31,11 +36,11 @@ class PreActBackbone(nn.Module):
     Maps (N, 3, H, W) to three activated tensors at `STRIDES`, whose widths are `channels`.
     """
 
-    def __init__(self, name: str, pretrained: bool | Path, dropout: float) -> None:
+    def __init__(self, name: str, pretrained: bool | Path, dropout: float, table: Rates) -> None:
         super().__init__()
         resnet: Any = create_encoder(name, pretrained, num_classes=0, output_stride=STRIDES[-1])
         stages = [stage.blocks for stage in resnet.stages]
-        for (stage, index), rates in RATES.items():
+        for (stage, index), rates in table.items():
             unit = stages[stage][index]
             unit.conv2, unit.norm3 = MultiscaleConv.split(unit.conv2, unit.norm3, rates), nn.Identity()
         stages[-1][-1].drop_path = nn.Dropout(dropout)
@@ -61,7 +66,7 @@ class TimmBackbone(nn.Module):
     Maps (N, 3, H, W), in multiples of 32, to three tensors at `STRIDES`, whose widths are `channels`.
     """
 
-    def __init__(self, name: str, pretrained: bool | Path, dropout: float) -> None:
+    def __init__(self, name: str, pretrained: bool | Path, dropout: float, table: Rates) -> None:
         super().__init__()
         self.net: Any
         try:
@@ -82,13 +87,13 @@ class TimmBackbone(nn.Module):
         # Encoders that cannot dilate end at 1/32, and the older of them lose pixels to unpadded layers.
         self.resize = not dilated or strides[-1] != STRIDES[-1]
         if not self.resize:
-            self._add_multiscale_units(dropout)
+            self._add_multiscale_units(dropout, table)
 
-    def _add_multiscale_units(self, dropout: float) -> None:
+    def _add_multiscale_units(self, dropout: float, table: Rates) -> None:
         stages = [getattr(self.net, f"layer{i}", []) for i in (1, 2, 3, 4)]
         if [len(units) for units in stages] != RESNET50_DEPTHS or not _is_plain_bottleneck(stages[-1][-1]):
             return
-        for (stage, index), rates in RATES.items():
+        for (stage, index), rates in table.items():
             unit = stages[stage][index]
             unit.conv2 = MultiscaleConv.split(unit.conv2, unit.bn2, rates)
             unit.bn2, unit.act2 = nn.Identity(), nn.Identity()
@@ -110,7 +115,10 @@ def _is_plain_bottleneck(unit: nn.Module) -> bool:
     return type(unit) is Bottleneck and type(unit.bn2) is nn.BatchNorm2d and type(unit.act2) is nn.ReLU
 
 
-def create_backbone(name: str, pretrained: bool | Path, dropout: float) -> PreActBackbone | TimmBackbone:
+def create_backbone(
+    name: str, pretrained: bool | Path, dropout: float, units: str = "multiscale"
+) -> PreActBackbone | TimmBackbone:
     """The backbone for the timm encoder `name`. `dropout` acts on the branch of a ResNet-50's last unit."""
     backbone = PreActBackbone if name.partition(".")[0] == "resnetv2_50" else TimmBackbone
-    return backbone(name, pretrained, dropout)
+    tables: dict[str, Rates] = {"multiscale": RATES, "multigrid": MULTIGRID, "plain": {}}
+    return backbone(name, pretrained, dropout, one_of(tables, units, "units"))

@@ -1,7 +1,7 @@
 """What every segmentation network offers to its users, to training and to export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
@@ -9,6 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 Features = TypeVar("Features", bound=Sequence[Tensor])
+Choice = TypeVar("Choice")
+
+# Twice AdapNet's output stride, so that batch norm has 2x2 values even from one tiny image.
+SIZE_MULTIPLE = 32
 
 
 class Supervised(NamedTuple):
@@ -26,7 +30,7 @@ class Supervised(NamedTuple):
 class SegmentationNetwork(nn.Module, ABC, Generic[Features]):
     """A stream for each sensor, and a decoder over any subset of them.
 
-    Each stream has the part that ImageNet trained as its `encoder`.
+    What ImageNet trained lies below a module named `encoder`.
     """
 
     streams: nn.ModuleList
@@ -57,6 +61,13 @@ def enlarge(x: Tensor, factor: int) -> Tensor:
     return x if factor == 1 else F.interpolate(x, scale_factor=factor, mode="bilinear")
 
 
+def pad(x: Tensor) -> Tensor:
+    """With zeros to the right and below, up to multiples of `SIZE_MULTIPLE`."""
+    height, width = x.shape[-2:]
+    extra_height, extra_width = (ceil_div(n, SIZE_MULTIPLE) * SIZE_MULTIPLE - n for n in (height, width))
+    return F.pad(x, (0, extra_width, 0, extra_height))
+
+
 def crop(x: Tensor, like: Tensor, stride: int = 1) -> Tensor:
     """The part of `x`, which is at 1/`stride`, that covers `like`."""
     return x[:, :, : ceil_div(like.shape[2], stride), : ceil_div(like.shape[3], stride)]
@@ -65,6 +76,12 @@ def crop(x: Tensor, like: Tensor, stride: int = 1) -> Tensor:
 def ceil_div(n: int, divisor: int) -> int:
     # No negative operand: ONNX rounds integer division towards zero.
     return (n + divisor - 1) // divisor
+
+
+def one_of(choices: Mapping[str, Choice], name: str, option: str) -> Choice:
+    if name not in choices:
+        raise ValueError(f"{option} is one of {', '.join(choices)}, not {name!r}")
+    return choices[name]
 
 
 def by_level(features: Sequence[Sequence[Tensor] | None], dropout: float, keep: int) -> list[list[Tensor]]:

@@ -67,12 +67,20 @@ def relight(picture: Reading, settings: Augmentation, rng: Generator) -> Reading
     )
     tint = gain * (1 + rng.uniform(-1, 1, (channels, 1)) * settings.colour / 4 * (channels > 1))
     blend = saturation * np.eye(channels) + (1 - saturation) / channels
+    if settings.hue and channels > 1:
+        blend = _hue_turn(rng.uniform(-1, 1) * settings.hue) @ blend
     lift = tint * (1 - contrast) * picture[::8, ::8].mean() + rng.uniform(-1, 1) * settings.brightness
     lit = cv2.transform(picture, np.hstack([tint * contrast * blend, lift])).reshape(picture.shape)
     if rng.random() < settings.vignette:
         y, x = (np.linspace(-1, 1, length, dtype=np.float32) ** 2 for length in picture.shape[:2])
-        lit = (lit * (1 - rng.uniform(0.1, 0.3) * (y[:, None] + x))[..., None]).astype(picture.dtype)
+        at_corners = rng.uniform(*sorted(settings.vignette_strength))
+        lit = (lit * (1 - at_corners / 2 * (y[:, None] + x))[..., None]).astype(picture.dtype)
     return lit if lit.dtype == np.uint8 else lit.clip(0, 255)
+
+
+def _hue_turn(share: float) -> NDArray[np.float64]:
+    """The rotation of RGB about the grey axis by a share of the colour circle."""
+    return np.asarray(cv2.Rodrigues(np.full(3, 2 * math.pi * share / math.sqrt(3)))[0], np.float64)
 
 
 def spoil(reading: Reading, sensor: Sensor, is_reference: bool, rng: Generator) -> Reading:

@@ -25,7 +25,9 @@ class Augmentation(Section):
     brightness: NonNegativeFloat = 10
     contrast: Share = 0.3
     colour: Share = 0.3
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0
     vignette: Share = 0.1
+    vignette_strength: tuple[Share, Share] = (0.2, 0.6)
     degrade: Share = 0.1
     mix: Share = 0.5
 
@@ -37,7 +39,7 @@ class Config(Section):
     network: dict[str, Any] = {}
     pretrained: bool = True
     weights: Path | None = None
-    optimizer: Literal["muon", "adam"] = "muon"
+    optimizer: Literal["muon", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     encoder_rate: PositiveFloat = 0.3
     weight_decay: NonNegativeFloat = 0.1
@@ -51,15 +53,28 @@ class Config(Section):
     def read(cls, source: Path | str | dict[str, Any] | None, recipe: str | None = None) -> Self:
         """The named recipe's settings, under whatever a file or a dict sets."""
         if isinstance(source, Path | str):
-            given = read_yaml(Path(source), cls).model_dump(exclude_unset=True)
-            if given.get("weights"):
-                given["weights"] = Path(source).parent / given["weights"].expanduser()
+            given = _anchored(
+                read_yaml(Path(source), cls).model_dump(exclude_unset=True), Path(source).parent
+            )
         else:
             given = dict(source or {})
         if recipe:
             given["recipe"] = recipe
-        base = cls.recipes.get(given.get("recipe", ""), {})
-        sections = {
-            k: v | given[k] for k, v in base.items() if isinstance(v, dict) and isinstance(given.get(k), dict)
-        }
-        return validated(base | given | sections, cls, "The config")
+        return validated(merged(cls._recipe(given), given), cls, "The config")
+
+    @classmethod
+    def _recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return cls.recipes.get(given.get("recipe", ""), {})
+
+
+def merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """`given` over `base`, section by section."""
+    shared = [key for key in base if isinstance(base[key], dict) and isinstance(given.get(key), dict)]
+    return base | given | {key: merged(base[key], given[key]) for key in shared}
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """With every path in it taken from `folder`."""
+    if isinstance(value, dict):
+        return {key: _anchored(one, folder) for key, one in value.items()}
+    return folder / value.expanduser() if isinstance(value, Path) else value

@@ -84,6 +84,9 @@ class Run:
 
     def fit(self) -> None:
         pace = self.pace
+        if not self.stages:
+            self.save(None)
+            return
         board = SummaryWriter(self.checkpoint.with_suffix(""), purge_step=pace.steps_taken + 1)
         with board, progress() as show, self.machine.tuned(self.modules), _quiet_lightning():
             while pace.stage < len(self.stages):

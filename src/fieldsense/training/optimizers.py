@@ -78,6 +78,8 @@ def make_optimizer(
     """`factor` scales the configured rate, and `encoder_rate` replaces the encoders' share of it."""
     rate, muon = config.learning_rate * factor, config.optimizer == "muon"
     groups = _groups(module, rate, rate * (encoder_rate or config.encoder_rate), config.weight_decay, muon)
+    if config.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=_MOMENTUM)
     if not muon:
         return torch.optim.AdamW(groups, eps=1e-10, fused=True)
     return Muon(

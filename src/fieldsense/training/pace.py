@@ -22,7 +22,7 @@ _COLD_STEPS = 3
 
 def split_steps(steps: int, shares: Sequence[float]) -> list[int]:
     """Whole lengths in proportion to `shares`, which add up to `steps`."""
-    ends = [round(steps * end / sum(shares)) for end in accumulate(shares, initial=0.0)]
+    ends = [round(steps * end / (sum(shares) or 1)) for end in accumulate(shares, initial=0.0)]
     return [end - start for start, end in pairwise(ends)]
 
 

@@ -46,16 +46,30 @@ class PooledConvBN(nn.Sequential):
 
 
 class UpConvBN(nn.Sequential):
-    """A transposed convolution and batch norm: (N, C, H, W) to (N, C, factor * H, factor * W).
+    """A transposed convolution and batch norm: (N, channels, H, W) to (N, out, factor * H, factor * W)."""
 
-    `factor` is even. The kernel starts as bilinear interpolation of each channel, since a random one
-    spends the first steps unlearning its checkerboard.
-    """
-
-    def __init__(self, channels: int, factor: int) -> None:
+    def __init__(self, channels: int, factor: int, out: int | None = None) -> None:
         super().__init__()
-        self.conv = nn.ConvTranspose2d(channels, channels, 2 * factor, factor, factor // 2, bias=False)
-        self.norm = nn.BatchNorm2d(channels)
-        ramp = 1 - (torch.arange(2 * factor) + 0.5 - factor).abs() / factor
-        with torch.no_grad():
-            self.conv.weight.copy_(torch.eye(channels)[..., None, None] * ramp.outer(ramp))
+        self.conv = bilinear(channels, out or channels, factor)
+        self.norm = nn.BatchNorm2d(out or channels)
+
+
+def bilinear(channels: int, out: int, factor: int) -> nn.ConvTranspose2d:
+    """A transposed convolution by an even `factor`, which starts as bilinear interpolation.
+
+    A random kernel would spend the first steps unlearning its checkerboard. Where the widths differ, the
+    narrower side's channels are paired with the other's in rotation.
+    """
+    conv = nn.ConvTranspose2d(channels, out, 2 * factor, factor, factor // 2, bias=False)
+    rows, columns = (torch.arange(n) % min(channels, out) for n in (channels, out))
+    ramp = 1 - (torch.arange(2 * factor) + 0.5 - factor).abs() / factor
+    with torch.no_grad():
+        conv.weight.copy_((rows[:, None] == columns)[..., None, None] * ramp.outer(ramp))
+    return conv
+
+
+def he_start(network: nn.Module) -> None:
+    """Start every convolution outside an `encoder` afresh, as He et al. (2015) do."""
+    for name, conv in network.named_modules():
+        if isinstance(conv, nn.Conv2d | nn.ConvTranspose2d) and "encoder" not in name.split("."):
+            nn.init.kaiming_normal_(conv.weight)

@@ -1,5 +1,6 @@
 """AdapNet++'s three-stage decoder, with the heads for multiresolution supervision."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,12 +25,13 @@ class Features(NamedTuple):
 class RefineStage(nn.Module):
     """Doubles the size of (N, channels, H, W) and refines it with a skip of (N, skip_channels, 2H, 2W)."""
 
-    def __init__(self, channels: int, skip_channels: int, attention: bool) -> None:
+    def __init__(self, channels: int, skip_channels: int, attention: bool, kernels: Sequence[int]) -> None:
         super().__init__()
         self.up = UpConvBN(channels, 2)
         self.attention = ChannelAttention(channels, skip_channels) if attention else None
         self.refine = nn.Sequential(
-            ConvBN(channels + skip_channels, channels, 3), ConvBN(channels, channels, 3)
+            ConvBN(channels + skip_channels, channels, kernels[0]),
+            *(ConvBN(channels, channels, kernel) for kernel in kernels[1:]),
         )
 
     def forward(self, x: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,13 +43,24 @@ class RefineStage(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Maps `Features` to logits of (N, classes, H, W). With `attention` it weighs the skips as SSMA does."""
+    """Maps `Features` to logits of (N, classes, H, W). With `attention` it weighs the skips as SSMA does.
+
+    `refine` has the kernel size of each convolution that follows a skip.
+    """
 
     def __init__(
-        self, classes: int, channels: int = 256, skip_channels: int = 24, *, attention: bool = False
+        self,
+        classes: int,
+        channels: int = 256,
+        skip_channels: int = 24,
+        *,
+        attention: bool = False,
+        refine: Sequence[int] = (3, 3),
     ) -> None:
         super().__init__()
-        self.stages = nn.ModuleList(RefineStage(channels, skip_channels, attention) for _ in range(2))
+        if not refine or any(kernel % 2 == 0 for kernel in refine):
+            raise ValueError(f"refine takes one or more odd kernel sizes, not {refine}")
+        self.stages = nn.ModuleList(RefineStage(channels, skip_channels, attention, refine) for _ in range(2))
         self.classify = ConvBN(channels, classes)
         self.up = UpConvBN(classes, 4)
         heads = [ConvBN(channels, classes, relu=False) for _ in self.stages]

@@ -29,6 +29,8 @@ class SSMABlock(nn.Module):
         norm: bool = True,
     ) -> None:
         super().__init__()
+        if eta < 1:
+            raise ValueError(f"eta is 1 or more, not {eta}")
         joint = streams * channels
         inner = max(joint // eta, 1)
         self.gate = nn.Sequential(

@@ -1,13 +1,31 @@
-"""Segmentation's settings, and the thesis's recipe."""
+"""Segmentation's settings, and the published recipes."""
 
-from typing import Annotated, Any, ClassVar
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, field_validator
 
-from fieldsense.training.config import Augmentation, Config, Section, Share
+from fieldsense.errors import InputError
+from fieldsense.formats.documents import suggestion, validated
+from fieldsense.networks.registry import ARCHITECTURES
+from fieldsense.training.config import Augmentation, Config, Section, Share, merged
 
 Side = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
 
+UPNET: dict[str, Any] = {
+    "optimizer": "sgd",
+    # The paper's 1e-9 suits a loss summed over a crop's 672x320 pixels. Ours is their mean.
+    "learning_rate": 2.15e-4,
+    "batch_size": 1,
+    "augmentation": {
+        "scale": (0.7, 1.4),
+        "rotation_deg": 30,
+        "brightness": 0,
+        "contrast": 0,
+        "hue": 0.1,
+        "vignette_strength": (0.1, 0.6),
+    },
+}
 THESIS: dict[str, Any] = {
     "optimizer": "adam",
     "learning_rate": 1e-3,
@@ -30,6 +48,18 @@ THESIS: dict[str, Any] = {
         "mix": 0,
     },
     "loss": {"balance": False, "dice": 0, "full_size": True},
+    "per_model": {"upnet": UPNET, "lfc": UPNET},
+}
+_WHOLE_RUN = {
+    "recipe",
+    "network",
+    "pretrained",
+    "weights",
+    "device",
+    "precision",
+    "cache_gb",
+    "experts",
+    "per_model",
 }
 
 
@@ -48,3 +78,34 @@ class SegmentationConfig(Config):
     rare: Share = 0.5
     augmentation: Augmentation = Augmentation()
     loss: Loss = Loss()
+    experts: dict[str, Path] = Field(default_factory=dict)
+    per_model: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    def for_model(self, name: str) -> Self:
+        """The settings of the stages that train this architecture, on its own or as an expert."""
+        own = self.per_model.get(name, {})
+        if misplaced := sorted(_WHOLE_RUN & own.keys()):
+            raise InputError(f"{misplaced[0]} holds for the whole run. Move it out of per_model.{name}.")
+        return validated(merged(self.model_dump(), own), type(self), f"The config's per_model.{name}")
+
+    @field_validator("per_model")
+    @classmethod
+    def _known(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in settings if name not in ARCHITECTURES]:
+            raise ValueError(f"there is no model named {unknown[0]}. {suggestion(unknown[0], ARCHITECTURES)}")
+        return settings
+
+    @classmethod
+    def _recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """What the user sets holds for every model, whatever its paper says."""
+        recipe = super()._recipe(given)
+        per_model = {name: _without(own, given) for name, own in recipe.get("per_model", {}).items()}
+        return recipe | {"per_model": per_model}
+
+
+def _without(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    sections = [
+        key for key in settings if isinstance(settings[key], dict) and isinstance(given.get(key), dict)
+    ]
+    kept = {key: value for key, value in settings.items() if key not in given}
+    return kept | {key: _without(settings[key], given[key]) for key in sections}

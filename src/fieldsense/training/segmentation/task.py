@@ -19,10 +19,10 @@ from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import Arrays, callers
 from fieldsense.errors import InputError
 from fieldsense.metrics.segmentation import Scores, confusion
-from fieldsense.networks.registry import build
+from fieldsense.networks.base import Supervised, crop, enlarge
 from fieldsense.runtime.choice import choose
 from fieldsense.runtime.folder import read_manifest
-from fieldsense.runtime.manifest import MAX_SENSORS, Architecture, Manifest
+from fieldsense.runtime.manifest import MAX_SENSORS, Manifest
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.runtime.subsets import input_name, output_names, subsets
 from fieldsense.scoring.calibration import temperatures
@@ -30,7 +30,6 @@ from fieldsense.scoring.segmentation import Examiner
 from fieldsense.sensors.alignment import Size, size_text
 from fieldsense.sensors.encoding import encoding_name
 from fieldsense.sensors.scale import working_size
-from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
@@ -40,7 +39,8 @@ from fieldsense.training.segmentation.config import SegmentationConfig
 from fieldsense.training.segmentation.graph import EverySubset, normalise
 from fieldsense.training.segmentation.loss import SegmentationLoss
 from fieldsense.training.segmentation.plans import Plan, plans
-from fieldsense.training.transfer import load_network
+from fieldsense.training.segmentation.reuse import reused_experts, warn_of_other_scales
+from fieldsense.training.segmentation.start import as_learnt, starting_network
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +66,18 @@ class SegmentationTask:
             "train": [frame.name for frame in train],
             "val": [frame.name for frame in self._val],
         }
-        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else _default_size(usual, start))
+        experts = reused_experts(request, data)
+        learnt = start or next(iter(experts.values()), None)
+        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else _default_size(usual, learnt))
         self._frame_size = working_size(usual, size)
-        sensors = tuple(map(_as_learnt, data.sensors, start.sensors)) if start else data.sensors
+        warn_of_other_scales(experts, usual, self._frame_size)
+        known = {one.name: one for model in ([start] if start else experts.values()) for one in model.sensors}
+        sensors = tuple(as_learnt(one, known[one.name]) if one.name in known else one for one in data.sensors)
         stored = [path.stat().st_size for frame in train for path in frame.paths.values()]
         self.fingerprint = repr((self._pixels.tolist(), stored, start and start.training))
+        self.fingerprint += "".join(repr(expert.training) for expert in experts.values())
         torch.manual_seed(request.seed)
-        self.network, architecture = _network(request, start, data)
+        self.network, architecture = starting_network(request, start, experts, data)
         self.manifest = Manifest(
             task="segmentation",
             architecture=architecture,
@@ -131,11 +136,11 @@ class SegmentationTask:
         return manifest, examiner.report(evaluation, history)
 
     def _stage(self, number: int, plan: Plan) -> Stage:
-        config = self._request.config
+        config = self._request.config.for_model(plan.model)
         criterion = SegmentationLoss(self._pixels.sum(axis=0), config.loss)
 
         def loss(batch: tuple[list[Tensor], Tensor]) -> Tensor:
-            return criterion(plan.network.supervised(*map(normalise, batch[0])), batch[1])
+            return criterion(_supervised(plan, list(map(normalise, batch[0]))), batch[1])
 
         return Stage(
             name=plan.name,
@@ -169,10 +174,25 @@ class SegmentationTask:
                 normalise(torch.tensor(pictures[i][None], device=self._machine.device))
                 for i in plan.positions
             ]
-            predicted = plan.network(*xs)[0].max(dim=0).indices.cpu().numpy()
+            predicted = _logits(plan, xs)[0].max(dim=0).indices.cpu().numpy()
             matrices.append(confusion(self._curve[index].labels, predicted, len(self.manifest.classes)))
         miou = Scores(np.sum(matrices, axis=0)).miou
         return {} if math.isnan(miou) else {"miou": miou}
+
+
+def _supervised(plan: Plan, xs: Sequence[Tensor]) -> list[Supervised]:
+    outputs = plan.network.supervised(*xs)
+    if plan.output is None:
+        return [output for output in outputs if output.weight]
+    return [outputs[plan.output]._replace(weight=1)]
+
+
+def _logits(plan: Plan, xs: Sequence[Tensor]) -> Tensor:
+    """Those that the stage trains, at full size."""
+    if not plan.output:
+        return plan.network(*xs)
+    (output,) = _supervised(plan, xs)
+    return crop(enlarge(output.logits, output.stride), xs[0])
 
 
 def _inputs(frames: Frames, index: int) -> Arrays:
@@ -186,34 +206,6 @@ def _sensor_names(request: Request, start: Manifest | None) -> Sequence[str] | N
     if request.sensors and set(request.sensors) != set(names):
         raise InputError(f"{request.start} was trained on {','.join(names)}. Remove --sensors, or --from.")
     return names
-
-
-def _as_learnt(sensor: Sensor, before: Sensor) -> Sensor:
-    """A sensor for fine-tuning. It keeps the span that the network knows, if the new frames fit that."""
-    if sensor.kind != before.kind:
-        raise InputError(
-            f"{sensor.name} is {sensor.kind} here, but {before.kind} in the model. Remove --from."
-        )
-    (low, high), margin = before.span, (before.span[1] - before.span[0]) / 10
-    comparable = sensor.kind == "depth" or sensor.dtype == before.dtype
-    fits = comparable and low - margin <= sensor.span[0] and sensor.span[1] <= high + margin
-    return sensor.model_copy(update={"span": before.span}) if fits else sensor
-
-
-def _network(request: Request, start: Manifest | None, data: SegmentationData) -> tuple[Any, Architecture]:
-    config = request.config
-    if start and request.start:
-        name, options = start.architecture.name, start.architecture.options | config.network
-        if request.model not in (None, name):
-            raise InputError(f"{request.start} is a {name} model. Remove --model, or --from.")
-        network = load_network(request.start, data.classes, **config.network)
-    else:
-        name, options = request.model or "fast", config.network
-        if name == "ssma" and config.recipe != "thesis":
-            options = {"sensor_dropout": 0.15} | options
-        sensors, weights = [sensor.name for sensor in data.sensors], config.weights or config.pretrained
-        network = build(name, sensors, len(data.classes), **options | {"pretrained": weights})
-    return network, Architecture(name=name, options=options | network.options)
 
 
 def _split(data: SegmentationData) -> tuple[list[Frame], list[Frame], NDArray[np.int64], Size]:

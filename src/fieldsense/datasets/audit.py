@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldsense.datasets.description import SPLITS, Color, Value
+from fieldsense.datasets.description import Color, Value
 from fieldsense.datasets.duplicates import duplicates
+from fieldsense.datasets.layout import LABELS, SPLITS
 from fieldsense.datasets.samples import Frame, counted, some
-from fieldsense.datasets.segmentation import LABELS, SegmentationData
+from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.datasets.survey import Survey, survey
 from fieldsense.errors import InputError
 from fieldsense.sensors.alignment import Size, size_text

@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PositiveFloat,
     PrivateAttr,
     ValidationInfo,
@@ -16,13 +17,14 @@ from pydantic import (
     model_validator,
 )
 
+from fieldsense.datasets.layout import SPLITS, Layout
+from fieldsense.datasets.public import Public, public_root, recognise
 from fieldsense.errors import InputError
-from fieldsense.formats.documents import read_yaml, suggestion
+from fieldsense.formats.documents import read_mapping, suggestion, validated
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Untagged
 from fieldsense.geometry.camera import Camera
-
-SPLITS = ("train", "val", "test")
+from fieldsense.streams.folders import subfolders
 
 Color = tuple[int, int, int]
 Value = int | Color
@@ -96,27 +98,30 @@ class Description(BaseModel):
     camera: Camera | None = None
     exif: Untagged | None = None
     synthetic: bool = False
+    location: Name | None = Field(None, alias="root")
+    variant: Name | None = None
 
     _path: Path = PrivateAttr(Path("dataset.yaml"))
+    _public: Public | None = PrivateAttr(None)
 
     @property
     def path(self) -> Path:
-        """The YAML file."""
+        """The YAML file. A public data set may have none yet."""
         return self._path
 
     @property
     def root(self) -> Path:
-        return self._path.parent
+        return self._path.parent / os.path.expanduser(self.location or "")  # noqa: PTH111 (never raises)
+
+    @property
+    def layout(self) -> Layout:
+        return self._public or Layout(self.root)
 
     @property
     def name(self) -> str:
         """The folder's name, and the file's too where a folder has several."""
         folder = self.root.resolve().name
         return folder if self._path.stem == "dataset" else f"{folder}-{self._path.stem}"
-
-    @property
-    def splits(self) -> tuple[str, ...]:
-        return tuple(split for split in SPLITS if (self.root / split).is_dir())
 
     @property
     def by_color(self) -> bool:
@@ -133,8 +138,11 @@ class Description(BaseModel):
             (v, v, v) if self.by_color and isinstance(v, int) and v in range(256) else v for v in self.ignore
         )
 
+    def entry(self, sensor: str) -> SensorEntry:
+        return self.sensors.get(sensor, SensorEntry())
+
     def is_depth(self, sensor: str) -> bool:
-        entry = self.sensors.get(sensor, SensorEntry())
+        entry = self.entry(sensor)
         return entry.kind == "depth" if entry.kind else bool(entry.scale) or sensor.lower() == "depth"
 
     @model_validator(mode="before")
@@ -186,27 +194,68 @@ class Description(BaseModel):
 
 
 def load_description(path: Path | str) -> Description:
-    """Read a YAML file, or the dataset.yaml in a folder."""
+    """Read a YAML file, the dataset.yaml in a folder, or what a public data set's files say."""
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a data set's folder, or its YAML file.")
     file = path / "dataset.yaml" if path.is_dir() else path
-    if not file.exists():
-        if (path.parent / file.name).exists():
-            raise InputError(f"{path} is part of a data set. Give the whole of it: {path.parent}")
+    if not file.exists() and not recognise(path):
+        raise _undescribed(path)
+    given = read_mapping(file) if file.exists() else {}
+    where: dict[str, Any] = {key: given[key] for key in ("root", "variant") if key in given}
+    place = _described(file, {"task": "segmentation", **where})
+    if not place.root.is_dir():
+        raise InputError(f"{file}: root is {place.root}, which is not a folder. Correct it.")
+    if given.get("task", place.task) == place.task and (kind := recognise(place.root)):
+        return _public_description(file, given, kind(place.root, place.variant))
+    if place.variant:
         raise InputError(
-            f"{path} has no dataset.yaml. Write one, with lines such as `task: segmentation` and "
-            "`classes: [sky, trail, grass]`."
+            f"{file}: only a public data set has variants, and {place.root} is none. "
+            "Give its folder as `root`, or remove `variant`."
         )
-    description = read_yaml(file, Description)
+    return _described(file, given)
+
+
+def enclosing_description(path: Path) -> Description | None:
+    """That of the data set in whose split this folder or file lies, or of the public one that it names."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link to a split still belongs where it lies)
+    file = path.parent if path.name in SPLITS else path
+    if file.suffix.lower() in (".yaml", ".yml") and file.is_file():
+        return load_description(file)
+    split = next((folder for folder in [path, *path.parents][:3] if folder.name in SPLITS), None)
+    if split and (split.parent / "dataset.yaml").is_file():
+        return load_description(split.parent)
+    root = public_root(path)
+    return load_description(root) if root else None
+
+
+def _described(file: Path, document: dict[str, Any]) -> Description:
+    description = validated(document, Description, str(file))
     description._path = file
     return description
 
 
-def enclosing_description(path: Path) -> Description | None:
-    """That of the data set in whose split this folder or file lies, if any."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link to a split still belongs where it lies)
-    for split in [path, *path.parents][:3]:
-        if split.name in SPLITS:
-            return load_description(split.parent) if (split.parent / "dataset.yaml").is_file() else None
-    return None
+def _public_description(file: Path, given: dict[str, Any], layout: Public) -> Description:
+    """The user's keys replace the data set's own. Other classes are made from the same mask values."""
+    own = {"task": "segmentation", **layout.describe()}
+    if "classes" in given:
+        own.pop("colors", None)
+    description = _described(file, own | given)
+    claimed = {value for values in description.classes.values() for value in values}
+    ignored = [*(description.ignore or ()), *(v for v in layout.label_values if v not in claimed)]
+    sensors = _described(file, own).sensors | description.sensors
+    description = description.model_copy(update={"ignore": tuple(dict.fromkeys(ignored)), "sensors": sensors})
+    description._public = layout
+    return description
+
+
+def _undescribed(folder: Path) -> InputError:
+    if whole := folder.parent if (folder.parent / "dataset.yaml").exists() else public_root(folder):
+        return InputError(f"{folder} is part of a data set. Give the whole of it: {whole}")
+    for name in subfolders(folder):
+        if os.access(folder / name, os.X_OK) and (kind := recognise(folder / name)):
+            return InputError(f"{folder} has no dataset.yaml. For {kind.title}, give {folder / name}")
+    return InputError(
+        f"{folder} has no dataset.yaml. Write one, with lines such as `task: segmentation` and "
+        "`classes: [sky, trail, grass]`."
+    )

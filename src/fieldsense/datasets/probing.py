@@ -1,18 +1,21 @@
 """Learning from its files what a sensor delivers, and refusing what would be a guess."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.datasets.description import Description, SensorEntry
 from fieldsense.errors import InputError
-from fieldsense.formats.images import read_image
 from fieldsense.sensors.alignment import Size, size_of
 from fieldsense.sensors.spec import Reading, Sensor
+
+if TYPE_CHECKING:
+    from fieldsense.datasets.description import Description
 
 Item = TypeVar("Item")
 
@@ -37,8 +40,8 @@ def named_like_labels(name: str) -> bool:
 
 def probe_sensor(name: str, files: Sequence[Path], description: Description) -> tuple[Sensor, Size]:
     """A sensor and its usual size, from a sample of its files. The odd one out is reported when read."""
-    folder, entry = files[0].parent, description.sensors.get(name, SensorEntry())
-    patches, sizes = _sample(files)
+    folder, entry = files[0].parent, description.entry(name)
+    patches, sizes = _sample(name, files, description)
     dtype: Any = _commonest([patch.dtype.name for patch in patches])
     patches = [patch for patch in patches if patch.dtype == dtype]
     size = _commonest(sizes)
@@ -98,11 +101,13 @@ def depth_fault(sensor: Sensor, medians_m: Sequence[float], description: Descrip
     )
 
 
-def _sample(files: Sequence[Path]) -> tuple[list[NDArray[Any]], list[Size]]:
+def _sample(
+    name: str, files: Sequence[Path], description: Description
+) -> tuple[list[NDArray[Any]], list[Size]]:
     patches, sizes, faults = [], [], []
     for path in spread(files, _PROBED_FRAMES):
         try:
-            pixels = read_image(path)
+            pixels = description.layout.decode(name, path).pixels
         except InputError as fault:
             faults.append(fault)
         else:

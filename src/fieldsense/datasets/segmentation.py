@@ -1,4 +1,4 @@
-"""A segmentation data set on disk: SPLIT/SENSOR/NAME.ext and SPLIT/labels/NAME.png."""
+"""A segmentation data set on disk, in our layout or a public one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,23 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.datasets.description import SPLITS, load_description
+from fieldsense.datasets.description import load_description
 from fieldsense.datasets.labels import LabelTable, class_colors
-from fieldsense.datasets.probing import named_like_labels, probe_sensor
+from fieldsense.datasets.layout import LABELS
+from fieldsense.datasets.probing import probe_sensor
 from fieldsense.datasets.samples import Frame, Sample, Skipped
 from fieldsense.datasets.survey import Survey, survey
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
-from fieldsense.formats.images import decode
-from fieldsense.formats.masks import read_mask
 from fieldsense.formats.orientation import Decoded, turn_together
 from fieldsense.sensors.alignment import grid_size, same_shape, size_of, size_text
 from fieldsense.sensors.spec import Reading, Sensor
-from fieldsense.streams.folders import image_files, pair, subfolders
 
-__all__ = ["Frame", "Sample", "SegmentationData", "Skipped", "Survey"]
-
-LABELS = "labels"
+__all__ = ["LABELS", "Frame", "Sample", "SegmentationData", "Skipped", "Survey"]
 
 
 class SegmentationData:
@@ -36,26 +32,21 @@ class SegmentationData:
             raise InputError(f"{description.path} is for {description.task}. Give a segmentation data set.")
         if not description.classes:
             raise InputError(f"{description.path} has no classes. Add a line: classes: [sky, trail, grass]")
-        self.root, self.splits, self.synthetic = description.root, description.splits, description.synthetic
-        if not self.splits:
-            raise InputError(
-                f"{self.root} has no {', '.join(SPLITS)} folder. "
-                "Put frames in train/rgb/ and their masks in train/labels/."
-            )
+        self.root, self.layout, self.synthetic = description.root, description.layout, description.synthetic
+        self.splits = self.layout.splits()
         self.classes = tuple(description.classes)
         self.colors = class_colors(description)
         self._table = LabelTable(description)
         self._listings: dict[str, tuple[list[Frame], Skipped]] = {}
 
-        folder = self.root / self.splits[0]
-        available = self._sensor_folders(folder)
-        self._names = self._chosen(folder, available, sensors)
+        available = [name for name in self.layout.sensors() if name not in description.exclude]
+        self._names = self._chosen(available, sensors)
         frames = self._frames_to_probe()
         probed = {n: probe_sensor(n, [f.paths[n] for f in frames], description) for n in self._names}
         # The first sensor sets the frame's size and gets the largest encoder: colour, then grey, then depth.
         grey = {name for name, (sensor, _) in probed.items() if sensor.channels == 1}
         available.sort(key=lambda name: (name != "rgb", description.is_depth(name), name in grey))
-        self._names = self._names if sensors else available
+        self._names = self._names if sensors else [name for name in available if name in self._names]
         self.sensors = tuple(probed[name][0] for name in self._names)
 
         # Intrinsics are for the first sensor's frames, even when that sensor is left out.
@@ -64,7 +55,9 @@ class SegmentationData:
             own = {name for name, entry in description.sensors.items() if entry.camera}
             main = next((name for name in available if name not in own), available[0])
             size = (
-                probed[main][1] if main in probed else size_of(decode(min(image_files(folder / main))).pixels)
+                probed[main][1]
+                if main in probed
+                else size_of(self.layout.decode(main, self._first(main)).pixels)
             )
             self.camera = self.camera.resized(size)
 
@@ -82,8 +75,8 @@ class SegmentationData:
         if absent := [sensor.name for sensor in sensors if sensor.name not in frame.paths]:
             raise InputError(f"{self.root / frame.split} was opened without {absent[0]}, which is needed.")
         # All sensors are decoded, since any of them may carry the frame's rotation.
-        files = {name: decode(path) for name, path in frame.paths.items()}
-        return self.sample(frame, files, read_mask(frame.label_path), sensors)
+        files = {name: self.layout.decode(name, path) for name, path in frame.paths.items()}
+        return self.sample(frame, files, self.layout.decode(LABELS, frame.label_path), sensors)
 
     def read_labels(self, frame: Frame) -> NDArray[np.uint8]:
         return self.read(frame, ()).labels
@@ -129,32 +122,30 @@ class SegmentationData:
             )
         return sensor.reading(pixels, own.scale)
 
-    def _sensor_folders(self, folder: Path) -> list[str]:
-        names = [name for name in subfolders(folder) if any(image_files(folder / name))]
-        if LABELS not in names:
-            alike = [name for name in names if named_like_labels(name)]
-            remedy = (
-                f"Rename {alike[0]} to {LABELS}." if alike else "Put a PNG there for each labelled frame."
-            )
-            raise InputError(f"{folder / LABELS} has no masks. {remedy}")
-        names = [name for name in names if name not in (LABELS, *self.description.exclude)]
-        if not names:
+    def _chosen(self, available: list[str], asked: Sequence[str] | None) -> list[str]:
+        folder = self.root if self.layout.usual else self.root / self.splits[0]
+        if not available:
             raise InputError(f"{folder} has no images beside its labels. Put them in {folder / 'rgb'}.")
-        return sorted(names, key=lambda name: name != "rgb")
-
-    def _chosen(self, folder: Path, available: list[str], asked: Sequence[str] | None) -> list[str]:
         declared = [name for name in self.description.sensors if name not in self.description.exclude]
         for name in asked or declared:
             if name not in available:
                 source = "" if asked else f", which {self.description.path} names"
-                raise InputError(f"{folder} has no sensor {name}{source}. {suggestion(name, available)}")
-        return list(dict.fromkeys(asked or available))
+                remedy = self.layout.remedy(name) or suggestion(name, available)
+                raise InputError(f"{folder} has no sensor {name}{source}. {remedy}")
+        usual = [name for name in self.layout.usual or () if name in available]
+        return list(dict.fromkeys(asked or usual or available))
+
+    def _first(self, key: str) -> Path:
+        files = [paths[key] for paths in self.layout.files(self.splits[0], [key]).values()]
+        if not files:
+            raise InputError(f"{self.root} has no {key} file in {self.splits[0]}. Unpack the whole of it.")
+        return min(files)
 
     def _frames_to_probe(self) -> list[Frame]:
         split = self.splits[0]
         if frames := self.frames(split):
             return frames
-        examples = [min(image_files(self.root / split / name)) for name in (*self._names, LABELS)]
+        examples = [self._first(name) for name in (*self._names, LABELS)]
         raise InputError(
             f"{self.root / split} has no frame with a file in every folder. Names must be equal but for "
             f"the extension, and here they are {', '.join(f'{p.parent.name}/{p.name}' for p in examples)}."
@@ -162,10 +153,11 @@ class SegmentationData:
 
     def _listing(self, split: str) -> tuple[list[Frame], Skipped]:
         if split not in self.splits:
-            raise InputError(f"{self.root} has no {split} split. {suggestion(split, self.splits)}")
+            remedy = self.layout.remedy(split) or suggestion(split, self.splits)
+            raise InputError(f"{self.root} has no {split} split. {remedy}")
         if split not in self._listings:
             frames, unlabelled, unpaired = [], [], {}
-            for name, paths in pair({n: self.root / split / n for n in (*self._names, LABELS)}).items():
+            for name, paths in self.layout.files(split, [*self._names, LABELS]).items():
                 label = paths.pop(LABELS, None)
                 if label is None:
                     unlabelled.append(name)

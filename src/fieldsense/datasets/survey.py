@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from fieldsense.datasets.description import Value
 from fieldsense.datasets.duplicates import fingerprint
 from fieldsense.datasets.labels import UnlistedValues
+from fieldsense.datasets.layout import LABELS
 from fieldsense.datasets.probing import depth_fault, median_depth, spread
 from fieldsense.datasets.samples import Frame
 from fieldsense.errors import InputError
-from fieldsense.formats.images import decode
-from fieldsense.formats.masks import UNKNOWN, read_mask
+from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Decoded
 
 if TYPE_CHECKING:
@@ -99,18 +99,19 @@ def survey(data: SegmentationData, frames: Sequence[Frame], fingerprints: bool =
 
 def _look(data: SegmentationData, fingerprints: bool, frame: Frame) -> _Look:
     look, files = _Look(frame), {}
-    for path in (*frame.paths.values(), frame.label_path):
+    for key, path in {**frame.paths, LABELS: frame.label_path}.items():
         try:
-            files[path] = read_mask(path) if path == frame.label_path else decode(path)
+            files[key] = data.layout.decode(key, path)
         except InputError as error:
-            look.corrupt.append(path)
-            look.faults.append(str(error))
+            if path not in look.corrupt:  # two sensors may share a file
+                look.corrupt.append(path)
+                look.faults.append(str(error))
     if look.corrupt:
         return look
-    mask = files[frame.label_path]
+    mask = files.pop(LABELS)
     look.only_0_and_255 = _only_0_and_255(mask)
     try:
-        sample = data.sample(frame, {name: files[p] for name, p in frame.paths.items()}, mask, data.sensors)
+        sample = data.sample(frame, files, mask, data.sensors)
     except UnlistedValues as error:
         look.unknown_values = error.values
     except InputError as error:
@@ -135,6 +136,7 @@ def _255_may_be_a_class(data: SegmentationData) -> bool:
     if UNKNOWN not in data.description.ignored or len(data.classes) < 2:
         return False
     try:
-        return all(_only_0_and_255(read_mask(f.label_path)) for f in spread(data.frames(data.splits[0]), 200))
+        frames = spread(data.frames(data.splits[0]), 200)
+        return all(_only_0_and_255(data.layout.decode(LABELS, frame.label_path)) for frame in frames)
     except InputError:
         return True

@@ -43,13 +43,25 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
-def read_yaml(path: Path, model: type[Model]) -> Model:
-    """Read and validate a file. Any fault is an InputError of one line."""
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # pasted from the web
-        document = yaml.load(_BARE_COLOR.sub(r'\1"\2"', text), _Loader)
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not in UTF-8. Save it as plain UTF-8 text.") from error
+
+
+def read_yaml(path: Path, model: type[Model]) -> Model:
+    """Read and validate a file. Any fault is an InputError of one line."""
+    return validated(read_mapping(path), model, str(path))
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """A YAML file's keys and values, not yet validated."""
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # pasted from the web
+    try:
+        document = yaml.load(_BARE_COLOR.sub(r'\1"\2"', text), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = "YAML takes spaces, not tabs" if r"'\t'" in str(error.problem) else error.problem
@@ -58,7 +70,7 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
         raise InputError(f"{path} is not YAML in UTF-8. Save it as plain UTF-8 text.") from error
     if not isinstance(document, dict | None):
         raise InputError(f"{path} should hold lines of the form `key: value`.")
-    return validated(document or {}, model, str(path))
+    return document or {}
 
 
 def validated(document: Mapping[str, Any], model: type[Model], source: str) -> Model:

@@ -30,7 +30,7 @@ def read_image(path: Path) -> NDArray[Any]:
     return decode(path).pixels
 
 
-def decode(path: Path, as_mask: bool = False) -> Decoded:
+def decode(path: Path, as_mask: bool = False, with_alpha: bool = False) -> Decoded:
     """Read a file. `as_mask` keeps palette indices and single bits, which would otherwise become colours."""
     path = Path(path)
     try:
@@ -44,7 +44,8 @@ def decode(path: Path, as_mask: bool = False) -> Decoded:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from error
         raise InputError(f"{path} is damaged, cut short or not an image. Replace or remove it.") from error
     pixels = file.pixels.reshape(*file.pixels.shape[:2], -1)
-    pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
+    if not with_alpha:
+        pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
     return file._replace(pixels=np.require(pixels, _working_type(pixels.dtype), ["C", "W"]))
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fieldsense.datasets.audit import Audit, audit
+from fieldsense.datasets.public import among_public_files
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.formats.images import write_image
@@ -37,6 +38,7 @@ def _sheet_path(data: SegmentationData, asked: Path | str | None) -> Path:
     if asked is None:
         folder = root.parent if Path.cwd().is_relative_to(root) else Path()
         return folder / f"{data.description.name}-check.png"
-    if any(Path(asked).resolve().is_relative_to((root / split).resolve()) for split in data.splits):
+    in_split = any(Path(asked).resolve().is_relative_to((root / split).resolve()) for split in data.splits)
+    if in_split or among_public_files(Path(asked)):
         raise InputError(f"{asked} is among the data set's frames. Put the sheet somewhere else.")
     return Path(asked)

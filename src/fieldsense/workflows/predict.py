@@ -9,7 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldsense.datasets.description import Description, SensorEntry, enclosing_description
+from fieldsense.datasets.description import Description, enclosing_description
+from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.public import Public, among_public_files
+from fieldsense.datasets.public.frames import public_frames
 from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
 from fieldsense.formats.images import write_image
@@ -66,6 +69,8 @@ def predict(
 ) -> Prediction:
     """Write `out/labels/NAME.png` for each frame of a split folder, a folder of images, an image or a video.
 
+    `source` may also be a public data set, DATASET/SPLIT, or any folder or file of its frames.
+
     Args:
         sensors: Only these. By default all of the model's that `source` has.
         scales: Metres per stored unit of depth, if neither a `dataset.yaml` nor training says it.
@@ -77,7 +82,9 @@ def predict(
     segmenter = open_model(Path(model), engine, threads, description=description)
     chosen = names(sensors) or segmenter.sensors
     segmenter.check_names([*chosen, *(scales or {})])
-    count = count_frames(source, chosen)
+    layout = description and description.layout
+    public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
+    count = len(public) or count_frames(source, chosen)
     workers = segmenter.graph.callers = min(callers(threads), count or 1)
     folders = [
         out / kind for kind, wanted in zip(_SUFFIXES, (True, overlays, confidence), strict=True) if wanted
@@ -86,7 +93,7 @@ def predict(
     worker = _Worker(segmenter, description, scales or {}, folders)
 
     done, started = Prediction(segmenter.engine), time.perf_counter()
-    jobs = map_ahead(worker.read, _until_broken(open_frames(source, chosen), done), workers)
+    jobs = map_ahead(worker.read, _until_broken(public or open_frames(source, chosen), done), workers)
     for job in tracked(map_ahead(worker.write, _watched(jobs, segmenter), workers), count, "Predicting"):
         if job.failure:
             done.failed.append(job.failure)
@@ -127,7 +134,7 @@ class _Worker:
         """A data set states its own. Loose files like training's have its unit, even float millimetres."""
         for sensor in self._model.manifest.sensors:
             if self._description:
-                scale = self._description.sensors.get(sensor.name, SensorEntry()).scale
+                scale = self._description.entry(sensor.name).scale
             else:
                 scale = (
                     sensor.scale
@@ -182,10 +189,11 @@ def _claim(out: Path, folders: Sequence[Path], source: Path, sensors: Sequence[s
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     # Even with `force`: predictions among labels would be trained on as if they were true.
-    description = enclosing_description(out)
-    in_split = description and out.resolve() in [(description.root / s).resolve() for s in description.splits]
+    splits = [place for place in (out.absolute(), out.resolve()) if place.name in SPLITS and place.is_dir()]
+    in_split = any((place.parent / "dataset.yaml").is_file() for place in splits)
+    in_public = any(among_public_files(folder) for folder in folders)
     has_frames = any(any(image_files(out / sensor)) for sensor in sensors)
-    if in_split or has_frames or source.resolve() in [folder.resolve() for folder in folders]:
+    if in_split or in_public or has_frames or source.resolve() in [folder.resolve() for folder in folders]:
         raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
     for folder in folders:
         for path in image_files(folder):

@@ -1,6 +1,7 @@
 """Pruning as a task of the training job: a stage that ranks, then rounds of a cut and fine-tuning."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,8 @@ from torch import Tensor, nn
 from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
-from fieldsense.networks.base import SegmentationNetwork
-from fieldsense.networks.experts import ExpertFusion
+from fieldsense.networks.base import SegmentationNetwork, Supervised
+from fieldsense.networks.experts import ExpertFusion, Opinion
 from fieldsense.runtime.choice import choose
 from fieldsense.runtime.folder import read_manifest
 from fieldsense.runtime.manifest import Footprint, Manifest, Method, Pruning
@@ -29,7 +30,6 @@ from fieldsense.training.pruning.channels import Channels
 from fieldsense.training.pruning.layers import add_spread
 from fieldsense.training.pruning.selection import Costs, select
 from fieldsense.training.pruning.wiring import Wiring, trace
-from fieldsense.training.segmentation.plans import Plan
 from fieldsense.training.segmentation.task import SegmentationTask
 from fieldsense.training.transfer import class_axes
 
@@ -63,6 +63,22 @@ def wire(network: SegmentationNetwork[Any], axes: dict[str, list[int]], masked: 
         for layer in trace(network, run, fixed).branch_ends:
             add_spread(layer)
     return trace(network, run, fixed)
+
+
+class _AlsoAlone(SegmentationNetwork[Opinion]):
+    """A fusion whose loss also reads each expert, which must still answer when the other sensors fail."""
+
+    def __init__(self, fusion: ExpertFusion) -> None:
+        super().__init__()
+        self.fusion, self.streams, self.stride = fusion, fusion.streams, fusion.stride
+
+    def decode(self, features: Sequence[Opinion | None]) -> Tensor:
+        return self.fusion.decode(features)
+
+    def supervised(self, *xs: Tensor) -> list[Supervised]:
+        opinions = self.sense_all(xs)
+        alone = [Supervised(opinion.logits, self.stride, 0.5) for opinion in opinions if opinion]
+        return [Supervised(self.decode(opinions), self.stride, 1), *alone]
 
 
 class PruningTask(SegmentationTask):
@@ -117,7 +133,14 @@ class PruningTask(SegmentationTask):
 
     def _round(self, cuts: int) -> Stage:
         last, left = cuts == self._rounds, (1 - self._remove) ** (cuts / self._rounds)
-        plan = Plan(f"round {cuts}" if cuts else "ranking", self.network, range(len(self.network.streams)))
+        plan = replace(
+            self._plans[0],  # for the rates that suit the architecture
+            name=f"round {cuts}" if cuts else "ranking",
+            network=_AlsoAlone(self.network) if isinstance(self.network, ExpertFusion) else self.network,
+            positions=range(len(self.network.streams)),
+            frozen=(),
+            output=None,
+        )
         stage = self._stage(cuts, plan)
         return replace(
             stage,

@@ -26,8 +26,9 @@ from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.runtime.choice import Probe
-from fieldsense.sensors.alignment import Size, align, resize_nearest
+from fieldsense.sensors.alignment import align
 from fieldsense.sensors.encoding import encode
+from fieldsense.sensors.sizes import Size, resize_nearest
 from fieldsense.sensors.spec import Reading, Sensor
 from fieldsense.training.augment import random_view, warp_labels, warp_picture
 from fieldsense.training.config import Augmentation

@@ -20,8 +20,8 @@ from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.engines.graph import Graph, timings_ms
 from fieldsense.engines.variants import callers
 from fieldsense.runtime.segmentation import Segmenter
-from fieldsense.sensors.alignment import Size, resize
 from fieldsense.sensors.scale import parse_size
+from fieldsense.sensors.sizes import Size, resize
 from fieldsense.streams import open_frames
 from fieldsense.training.transfer import load_network
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from fieldsense.errors import InputError
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import align, resize, resize_nearest
+from fieldsense.sensors.alignment import align
+from fieldsense.sensors.sizes import resize, resize_nearest
 from fieldsense.sensors.spec import Sensor
 
 RGB = Sensor(name="rgb")

@@ -16,12 +16,28 @@ if TYPE_CHECKING:
     from fieldsense.workflows.check import check
     from fieldsense.workflows.demo import demo
     from fieldsense.workflows.evaluate import evaluate
+    from fieldsense.workflows.explain import explain
     from fieldsense.workflows.load import load
     from fieldsense.workflows.predict import predict
+    from fieldsense.workflows.prepare import prepare
+    from fieldsense.workflows.prune import prune
     from fieldsense.workflows.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Camera", "InputError", "bench", "check", "demo", "evaluate", "load", "predict", "train"]
+__all__ = [
+    "Camera",
+    "InputError",
+    "bench",
+    "check",
+    "demo",
+    "evaluate",
+    "explain",
+    "load",
+    "predict",
+    "prepare",
+    "prune",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from fieldsense.datasets.audit import Audit, SplitAudit
 from fieldsense.datasets.samples import counted, some
-from fieldsense.sensors.alignment import size_text
+from fieldsense.sensors.derived import Derived
+from fieldsense.sensors.sizes import size_text
 from fieldsense.sensors.spec import Sensor
 
 _SHOWN = 20
@@ -34,12 +35,14 @@ def print_audit(audit: Audit, console: Console) -> None:
 def _sensors(audit: Audit) -> Table:
     table = _table(["sensor", "pixels", "values"], numbers=False)
     for sensor in audit.sensors:
-        table.add_row(Text(sensor.name), f"{sensor.channels} x {sensor.dtype}", _values(sensor))
+        table.add_row(Text(sensor.name), f"{sensor.channels} x {sensor.dtype}", Text(_values(sensor)))
     return table
 
 
 def _values(sensor: Sensor) -> str:
     low, high = sensor.span
+    if isinstance(sensor, Derived):
+        return f"{sensor.method} of {' and '.join(sensor.sources.values())}"
     if sensor.kind == "depth":
         return f"{low:.2f} to {high:.2f} m, at {sensor.scale or 1:g} m a unit"
     return f"{low:.5g} to {high:.5g}"

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import fieldsense
 from fieldsense.cli.options import Dataset, Engine, Force, Model, Sensors
 
 
@@ -24,8 +25,5 @@ def explain(
     force: Force = False,
 ) -> None:
     """Show what a model relies on, and where it differs from another."""
-    options = dict(locals())
-    from fieldsense.workflows.explain import explain
-
-    explain(**options)
+    fieldsense.explain(**locals())
     print(f"Explanation: {out.resolve()}")

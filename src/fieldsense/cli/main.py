@@ -10,7 +10,10 @@ from rich.console import Console
 from typer import Argument, Option
 
 import fieldsense
+from fieldsense.cli.explain import explain
 from fieldsense.cli.options import Dataset, Engine, Force, Json, Model, Sensors, Size, Threads
+from fieldsense.cli.prepare import prepare
+from fieldsense.cli.prune import prune
 from fieldsense.errors import InputError
 
 app = typer.Typer(
@@ -66,8 +69,16 @@ def check(
 def train(
     dataset: Dataset,
     out: Annotated[Path, Option(help="The model folder to write.")],
-    model: Annotated[str | None, Option(help="fast (the default), fast-large, adapnet++ or ssma.")] = None,
-    sensors: Sensors = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="fast (the default) or fast-large. For one sensor also upnet, adapnet or adapnet++. "
+            "For several also ssma, cmode, lfc, late, stack, average or maximum."
+        ),
+    ] = None,
+    sensors: Annotated[
+        str | None, Option(metavar="A,B", help="Only these. hha, jet, ndvi, evi and nrg are computed.")
+    ] = None,
     minutes: Annotated[float | None, Option(help="Optimise for this long.")] = None,
     steps: Annotated[int | None, Option(help="Optimise for this many steps.")] = None,
     seed: Annotated[int, Option(help="Seeds the new weights and the batches.")] = 0,
@@ -141,6 +152,10 @@ def bench(
     from fieldsense.cli.results import print_bench
 
     print_bench(result, Console())
+
+
+for _verb in prepare, prune, explain:
+    app.command()(_verb)
 
 
 def _number(text: str, option: str) -> float:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import fieldsense
 from fieldsense.cli.options import Dataset, Force, Model
 
 
@@ -22,7 +23,4 @@ def prune(
     force: Force = False,
 ) -> None:
     """Make a model narrower and quicker. The same command resumes."""
-    options = dict(locals())
-    from fieldsense.workflows.prune import prune
-
-    prune(**options)
+    fieldsense.prune(**locals())

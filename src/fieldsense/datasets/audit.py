@@ -15,7 +15,7 @@ from fieldsense.datasets.samples import Frame, counted, some
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.datasets.survey import Survey, survey
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import Size, size_text
+from fieldsense.sensors.sizes import Size, size_text
 from fieldsense.sensors.spec import Sensor
 from fieldsense.streams.folders import subfolders
 
@@ -87,7 +87,7 @@ def audit(data: SegmentationData) -> tuple[Audit, dict[str, Survey]]:
         synthetic=data.synthetic,
         classes=data.classes,
         colors=data.colors,
-        sensors=data.sensors,
+        sensors=(*data.sensors, *data.derived),
         splits=splits,
         duplicates=copies,
         errors=[error.replace("\n", " ") for error in dict.fromkeys(errors)],

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PositiveFloat,
+    PositiveInt,
     PrivateAttr,
     ValidationInfo,
     field_validator,
@@ -20,10 +21,13 @@ from pydantic import (
 from fieldsense.datasets.layout import SPLITS, Layout
 from fieldsense.datasets.public import Public, public_root, recognise
 from fieldsense.errors import InputError
-from fieldsense.formats.documents import read_mapping, suggestion, validated
+from fieldsense.formats.documents import read_json, read_mapping, suggestion, validated
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Untagged
 from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.derived import Method
+from fieldsense.sensors.monocular import Output, Pixels
+from fieldsense.sensors.registration import Registration
 from fieldsense.streams.folders import subfolders
 
 Color = tuple[int, int, int]
@@ -38,6 +42,10 @@ def value_text(value: Value) -> str:
 
 def _listed(given: Any) -> list[Any]:
     return [] if given is None else given if isinstance(given, list) else [given]
+
+
+def _listed_or_mapped(given: Any) -> Any:
+    return given if isinstance(given, dict) else _listed(given)
 
 
 def _name(given: Any) -> str:
@@ -68,19 +76,47 @@ Name = Annotated[str, BeforeValidator(_name)]
 Values = Annotated[tuple[Value, ...], BeforeValidator(lambda given: [_value(v) for v in _listed(given)])]
 
 
+_OF_FILES = {"kind", "scale", "camera", "registration", "white"}
+_OF_DEPTH_MODELS = {"model", "output", "pixels", "size"}
+ALIGNED = "done"
+"""As a `registration`: the stored frames have been registered already."""
+
+
 class SensorEntry(BaseModel):
-    """What the files of a sensor cannot say. `scale` is metres per stored unit."""
+    """What the files of a sensor cannot say, or how to compute one that has none.
+
+    `scale` is metres per stored unit, and `white` the stored value for a reflectance of 1.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     kind: Literal["image", "depth"] | None = None
     scale: PositiveFloat | None = None
     camera: Camera | None = None
+    registration: Name | None = None
+    white: PositiveFloat | None = None
+    derive: Method | None = None
+    sources: Annotated[dict[Name, Name] | list[Name], BeforeValidator(_listed_or_mapped)] = Field(
+        [], alias="from"
+    )
+    model: Name | None = None
+    output: Output | None = None
+    pixels: Pixels | None = None
+    size: tuple[PositiveInt, PositiveInt] | None = None
 
     @model_validator(mode="after")
-    def _scale_is_for_depth(self) -> Self:
+    def _keys_agree(self) -> Self:
         if self.kind == "image" and self.scale:
             raise ValueError("only depth has a scale. Remove `scale` or `kind`.")
+        if self.camera and self.registration:
+            raise ValueError("a registration takes the place of a camera of its own. Remove one.")
+        given = {key for key, value in self if value}
+        if (self.derive or self.sources) and (odd := sorted(given & _OF_FILES)):
+            raise ValueError(f"`{odd[0]}` describes files, and a derived sensor has none. Remove it.")
+        if self.derive != "monocular" and (odd := sorted(given & _OF_DEPTH_MODELS)):
+            raise ValueError(f"`{odd[0]}` is for a depth model. Add `derive: monocular`, or remove it.")
+        if self.derive == "monocular" and not (self.model and self.output):
+            raise ValueError("add `model: FILE.onnx`, and `output: metres` or `output: relative-inverse`.")
         return self
 
 
@@ -111,7 +147,7 @@ class Description(BaseModel):
 
     @property
     def root(self) -> Path:
-        return self._path.parent / os.path.expanduser(self.location or "")  # noqa: PTH111 (never raises)
+        return self.locate(self.location or "")
 
     @property
     def layout(self) -> Layout:
@@ -139,7 +175,15 @@ class Description(BaseModel):
         )
 
     def entry(self, sensor: str) -> SensorEntry:
-        return self.sensors.get(sensor, SensorEntry())
+        return self.sensors.get(sensor) or SensorEntry.model_validate({})
+
+    def locate(self, path: str) -> Path:
+        """A path as the file wrote it."""
+        return self._path.parent / os.path.expanduser(path)  # noqa: PTH111 (never raises)
+
+    def registration(self, sensor: str) -> Registration | None:
+        file = self.entry(sensor).registration
+        return read_json(self.locate(file), Registration) if file and file != ALIGNED else None
 
     def is_depth(self, sensor: str) -> bool:
         entry = self.entry(sensor)
@@ -214,6 +258,15 @@ def load_description(path: Path | str) -> Description:
             "Give its folder as `root`, or remove `variant`."
         )
     return _described(file, given)
+
+
+def loose_description(folder: Path) -> Description:
+    """That of a data set, or an empty one for a folder of sensors' folders that has no dataset.yaml."""
+    if not folder.is_dir() or (folder / "dataset.yaml").exists() or recognise(folder):
+        return load_description(folder)
+    if (folder.parent / "dataset.yaml").exists() or public_root(folder):
+        raise _undescribed(folder)
+    return _described(folder / "dataset.yaml", {"task": "segmentation"})
 
 
 def enclosing_description(path: Path) -> Description | None:

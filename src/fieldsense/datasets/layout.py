@@ -22,6 +22,7 @@ class Layout:
 
     usual: tuple[str, ...] | None = None
     """The sensors to use when none are asked for, if not all."""
+    labelled = True
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -38,7 +39,7 @@ class Layout:
     def sensors(self) -> list[str]:
         folder = self.root / self.splits()[0]
         names = [name for name in subfolders(folder) if any(image_files(folder / name))]
-        if LABELS not in names:
+        if self.labelled and LABELS not in names:
             alike = [name for name in names if named_like_labels(name)]
             remedy = (
                 f"Rename {alike[0]} to {LABELS}." if alike else "Put a PNG there for each labelled frame."
@@ -56,3 +57,12 @@ class Layout:
     def remedy(self, name: str) -> str | None:
         """What to do about an absent sensor or split, where more is known than its name."""
         return None
+
+
+class Unlabelled(Layout):
+    """Ours before labelling. With no split, the sensors' folders lie at the root, as the split ""."""
+
+    labelled = False
+
+    def splits(self) -> tuple[str, ...]:
+        return tuple(split for split in SPLITS if (self.root / split).is_dir()) or ("",)

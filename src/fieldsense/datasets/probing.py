@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import Size, size_of
+from fieldsense.sensors.sizes import Size, size_of
 from fieldsense.sensors.spec import Reading, Sensor
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 
 PLAUSIBLE_DEPTH_M = (0.05, 300)
 _PROBED_FRAMES = 24
-_USUAL_SENSORS = ("rgb", "depth", "nir", "thermal")
+_USUAL_SENSORS = ("rgb", "depth", "nir", "thermal", "hha", "jet", "ndvi", "evi", "nrg")
 _LABEL_WORDS = re.compile(
     r"label|mask|annot|semantic|instance|panoptic|truth|overlay|(?<![a-z])(gt|seg|ann(?![a-z]))",
     re.IGNORECASE,
@@ -70,10 +70,11 @@ def probe_sensor(name: str, files: Sequence[Path], description: Description) -> 
         dtype=dtype,
         scale=entry.scale,
         camera=entry.camera and entry.camera.resized(entry.camera.size or size),
+        registration=description.registration(name),
     )
     if depth or sensor.dtype != "uint8":
         values = [sensor.reading(patch, entry.scale) if depth else patch for patch in patches]
-        sensor = sensor.model_copy(update={"span": _span(values, depth)})
+        sensor = sensor.model_copy(update={"span": span_of(values, depth)})
     return sensor, size
 
 
@@ -135,7 +136,7 @@ def _look_like_labels(patches: Sequence[NDArray[Any]]) -> bool:
     ) and any(np.ptp(patch) for patch in patches)
 
 
-def _span(patches: Sequence[NDArray[Any]], depth: bool) -> tuple[float, float]:
+def span_of(patches: Sequence[NDArray[Any]], depth: bool) -> tuple[float, float]:
     """Nearly all values, so that a few hot or dead pixels do not flatten the rest."""
     values = np.concatenate([patch.ravel() for patch in patches])
     values = values[values > 0 if depth else np.isfinite(values)]

@@ -25,7 +25,7 @@ class Graph:
     """
 
     def __init__(self, folder: Path, variant: Variant, threads: int | None = None, callers: int = 1) -> None:
-        self.variant, self._threads, self.callers = variant, threads, callers
+        self.folder, self.variant, self.threads, self.callers = folder, variant, threads, callers
         # An int8 graph may hold only the usual outputs. The rest then come from the float one.
         self._models = [_read(folder / file) for file in dict.fromkeys([variant.file, FLOAT_GRAPH])]
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Graph:
         model = next(m for m in self._models if {*outputs} <= {output.name for output in m.graph.output})
         part = part_for(model, outputs).SerializeToString()
         return self.variant.backend.compile_graph(
-            part, self.variant, dict(shapes), self._threads, self.callers
+            part, self.variant, dict(shapes), self.threads, self.callers
         )
 
 

@@ -80,11 +80,25 @@ def validated(document: Mapping[str, Any], model: type[Model], source: str) -> M
         raise InputError(f"{source}: {_first_fault(error, model)}") from error
 
 
+def read_json(path: Path, model: type[Model]) -> Model:
+    """Read and validate what `write_json` wrote."""
+    try:
+        document = {key: value for key, value in json.loads(read_text(path)).items() if key != "generator"}
+    except (json.JSONDecodeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or not a result of fieldsense. Make it again.") from error
+    return validated(document, model, str(path))
+
+
 def write_json(path: Path, document: Mapping[str, Any], force: bool = False) -> None:
     """Write a result, unless that would replace a file that is not one."""
     claim(path, force)
     text = json.dumps({"generator": MARK, **document}, indent=2, ensure_ascii=False, allow_nan=False)
     write_atomically(path, f"{text}\n".encode())
+
+
+def write_yaml(path: Path, document: Mapping[str, Any], title: str) -> None:
+    text = yaml.safe_dump(dict(document), sort_keys=False, default_flow_style=None, allow_unicode=True)
+    write_atomically(path, f"# {title}, {MARK}\n{text}".encode())
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -60,6 +60,13 @@ def write_image(path: Path, pixels: NDArray[np.uint8]) -> None:
         raise InputError(f"{path} cannot be written as a picture. End its name in .png or .jpg.")
 
 
+def write_exactly(folder: Path, name: str, pixels: NDArray[Any]) -> None:
+    """Write (H, W, 1 or 3) pixels with every bit kept: as PNG, or as TIFF if they have 32 bits."""
+    suffix = ".png" if pixels.itemsize <= 2 else ".tif"
+    plain = [cv2.IMWRITE_TIFF_COMPRESSION, 1] * (suffix == ".tif")  # colour floats would be log-encoded
+    write_atomically(folder / f"{name}{suffix}", cv2.imencode(suffix, pixels[..., ::-1], plain)[1].tobytes())
+
+
 def write_png(path: Path, image: Image.Image) -> None:
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", MARK)

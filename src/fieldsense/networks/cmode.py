@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fieldsense.networks.base import SegmentationNetwork
-from fieldsense.networks.experts import ExpertFusion, Opinion, passing
+from fieldsense.networks.experts import Expert, ExpertFusion, Opinion, passing
 
 GATE_CHANNELS = 20
 
@@ -75,7 +75,7 @@ class CMoDE(ExpertFusion):
         if gate_width < 1 or (gate_grid is not None and (len(gate_grid) != 2 or min(gate_grid) < 1)):
             raise ValueError("gate_width is 1 or more, and gate_grid is [width, height]")
         self.options = {"gate_width": gate_width, "gate_grid": gate_grid and list(gate_grid)}
-        channels = [stream.channels for stream in self.streams]
+        channels = [stream.channels for stream in self.streams if isinstance(stream, Expert)]
         self.gates = ClassGates(channels, classes, gate_width, gate_grid, gate_dropout)
         self.fuse = passing(classes, 3)
 

@@ -47,7 +47,7 @@ class ExpertFusion(SegmentationNetwork[Opinion]):
 
     @property
     def experts(self) -> list[SegmentationNetwork[Any]]:
-        return [stream.network for stream in self.streams]
+        return [stream.network for stream in self.streams if isinstance(stream, Expert)]
 
     @abstractmethod
     def combine(self, opinions: Mapping[int, Opinion]) -> Tensor:
@@ -63,7 +63,7 @@ class ExpertFusion(SegmentationNetwork[Opinion]):
         outputs = [Supervised(self.decode(opinions), self.stride, 1)]
         if len(xs) > 2:
             kept = torch.randperm(len(xs))[: int(torch.randint(2, len(xs), ()))].tolist()
-            outputs.append(Supervised(self.combine({i: opinions[i] for i in sorted(kept)}), self.stride, 0.5))  # type: ignore[misc]
+            outputs.append(Supervised(self.combine({i: opinions[i] for i in sorted(kept)}), self.stride, 0.5))
         return outputs
 
 

@@ -119,7 +119,8 @@ EXPERT_FUSIONS: dict[str, Builder] = {
     "average": _over_experts(Average),
     "maximum": _over_experts(Maximum),
 }
-ARCHITECTURES: dict[str, Builder] = {**EXPERTS, "ssma": SSMA, **EXPERT_FUSIONS, "stack": _stack}
+_JOINT: dict[str, Builder] = {"ssma": SSMA, "stack": _stack}
+ARCHITECTURES = EXPERTS | _JOINT | EXPERT_FUSIONS
 
 
 def build(name: str, sensors: Sequence[str], classes: int, **options: Any) -> Network:

@@ -11,7 +11,10 @@ from fieldsense.datasets.samples import Frame
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.datasets.survey import Survey
 from fieldsense.reports.pictures import Picture, overlay, paint, show
-from fieldsense.sensors.alignment import Size, align, resize_nearest
+from fieldsense.sensors.alignment import align
+from fieldsense.sensors.derived import Deriver
+from fieldsense.sensors.scale import default_size
+from fieldsense.sensors.sizes import Size, resize, resize_nearest
 
 _FRAMES = {"train": 8, "val": 2, "test": 2}
 _TILE, _GAP, _LINE, _MARGIN = 224, 4, 24, 16
@@ -24,7 +27,9 @@ def contact_sheet(data: SegmentationData, surveys: Mapping[str, Survey]) -> Pict
     if not chosen:
         return None
     font = _font(14)
-    titles = [*(sensor.name for sensor in data.sensors), "labels", f"labels over {data.sensors[0].name}"]
+    sensors = *data.sensors, *data.derived
+    derive = Deriver(sensors, data.depth_models, None)
+    titles = [*(sensor.name for sensor in sensors), "labels", f"labels over {sensors[0].name}"]
     columns = 2 if len(titles) <= 4 and len(chosen) > 1 else 1
     strip_width = len(titles) * (_TILE + _GAP) - _GAP + _MARGIN
     strip_height = max(_fit(size)[1] for _, size in chosen) + _LINE + 2 * _GAP
@@ -46,7 +51,7 @@ def contact_sheet(data: SegmentationData, surveys: Mapping[str, Survey]) -> Pict
     for i, (frame, size) in enumerate(chosen):
         left, y = _MARGIN + i % columns * strip_width, top + i // columns * strip_height
         draw.text((left, y + _fit(size)[1] + 2), f"{frame.split}/{frame.name}", _INK, font)
-        for j, tile in enumerate(_tiles(data, frame, _fit(size))):
+        for j, tile in enumerate(_tiles(data, derive, frame, _fit(size))):
             x = left + j * (_TILE + _GAP)
             sheet.paste(Image.fromarray(tile), (x, y))
             if i < columns:
@@ -78,10 +83,12 @@ def _fit(size: Size) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def _tiles(data: SegmentationData, frame: Frame, size: Size) -> Iterator[Picture]:
+def _tiles(data: SegmentationData, derive: Deriver, frame: Frame, size: Size) -> Iterator[Picture]:
     sample = data.read(frame)
-    readings = align(sample.readings, data.sensors, data.camera, size)
-    pictures = [show(readings[sensor.name], sensor) for sensor in data.sensors]
+    readings = derive(
+        align(sample.readings, data.sensors, data.camera, default_size(sample.size)), data.camera
+    )
+    pictures = [show(resize(readings[s.name], s, size), s) for s in (*data.sensors, *data.derived)]
     labels = resize_nearest(sample.labels, size)
     yield from pictures
     yield paint(labels, data.colors)

@@ -2,13 +2,14 @@
 
 from fieldsense.reports.progress import duration
 from fieldsense.runtime.manifest import Manifest
-from fieldsense.sensors.alignment import size_text
+from fieldsense.sensors.sizes import size_text
 
 
 def model_facts(manifest: Manifest) -> dict[str, str]:
     facts = {
         "Architecture": f"{manifest.architecture.name}, {manifest.parameters / 1e6:.1f} M parameters",
         "Sensors": ", ".join(sensor.name for sensor in manifest.sensors),
+        **({"Network's inputs": ", ".join(manifest.inputs)} if manifest.derived else {}),
         "Working size": size_text(manifest.size),
     }
     if made := manifest.training:

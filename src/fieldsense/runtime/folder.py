@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.errors import InputError
 from fieldsense.runtime.manifest import FORMAT, Manifest
+from fieldsense.sensors.derived import lineage
 from fieldsense.sensors.encoding import encoding_name
 
 MANIFEST = "model.json"
@@ -21,6 +22,7 @@ WEIGHTS = "weights.safetensors"
 PROBE = "probe.npz"
 HISTORY = "history.json"
 REPORT = "report.html"
+_DEPTH_MODEL = "depth-model-{}.onnx"
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -32,9 +34,11 @@ def read_manifest(folder: Path) -> Manifest:
         if document["format"] > FORMAT:
             raise InputError(f"{path} is in format {document['format']}, too new. Upgrade fieldsense.")
         manifest = Manifest.model_validate(document)
+        lineage([*manifest.sensors, *manifest.derived])
+        encodings = {sensor.name: encoding_name(sensor) for sensor in manifest.streams}
     except (ValidationError, json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged. Copy the whole model folder again.") from error
-    if manifest.encodings != {sensor.name: encoding_name(sensor) for sensor in manifest.sensors}:
+    if manifest.encodings != encodings:
         raise InputError(f"{path} encodes a sensor in a way that this release does not. Upgrade fieldsense.")
     return manifest
 
@@ -43,6 +47,12 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     files = tuple(sorted(path.name for path in folder.iterdir() if path.name != MANIFEST))
     text = manifest.model_copy(update={"files": files}).model_dump_json(indent=2)
     (folder / MANIFEST).write_text(f"{text}\n", encoding="utf-8")
+
+
+def depth_models(folder: Path, manifest: Manifest) -> dict[str, Path]:
+    """Where the folder keeps the ONNX file of each sensor that comes from one."""
+    names = [sensor.name for sensor in manifest.derived if sensor.settings]
+    return {name: folder / _DEPTH_MODEL.format(number) for number, name in enumerate(names)}
 
 
 def read_history(folder: Path) -> list[dict[str, Any]]:
@@ -82,6 +92,6 @@ def building(out: Path, force: bool) -> Iterator[Path]:
         old = out.rename(Path(scratch).with_name(f"{Path(scratch).name}-old"))
         new.rename(out)
         for path in old.iterdir():
-            if path.name not in replaced:
+            if path.name not in replaced and not path.match(_DEPTH_MODEL.format("[0-9]")):
                 path.rename(out / path.name)
         shutil.rmtree(old)

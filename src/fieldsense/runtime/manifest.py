@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.spec import Sensor
 
 FORMAT = 1
@@ -70,7 +71,10 @@ class Pruning(Record):
 
 
 class Manifest(Record):
-    """`size` is the working size. `temperatures` calibrate each subset of sensors, by `subset_key`."""
+    """`size` is the working size. `temperatures` calibrate each subset of the streams, by `subset_key`.
+
+    The robot gives `sensors`. The network reads those, or else `inputs`, which may be `derived` from them.
+    """
 
     format: Literal[1] = 1
     task: Literal["segmentation"]
@@ -78,6 +82,8 @@ class Manifest(Record):
     classes: tuple[str, ...] = Field((), max_length=255)
     colors: tuple[tuple[Level, Level, Level], ...] = ()
     sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=MAX_SENSORS)
+    derived: tuple[Derived, ...] = ()
+    inputs: tuple[str, ...] = Field((), max_length=MAX_SENSORS)
     encodings: dict[str, str] = {}
     camera: Camera | None = None
     size: tuple[PositiveInt, PositiveInt]
@@ -90,3 +96,9 @@ class Manifest(Record):
     training: Provenance | None = None
     pruning: Pruning | None = None
     files: tuple[str, ...] = ()
+
+    @property
+    def streams(self) -> tuple[Sensor, ...]:
+        """What the network reads, in order."""
+        by_name = {sensor.name: sensor for sensor in (*self.sensors, *self.derived)}
+        return tuple(by_name[name] for name in self.inputs) or self.sensors

@@ -1,6 +1,6 @@
 """The segmentation predictor: frames in, labels out, from whichever sensors work."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,12 +14,15 @@ from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
 from fieldsense.geometry.camera import Camera
 from fieldsense.metrics.segmentation import UNKNOWN
+from fieldsense.runtime.folder import depth_models
 from fieldsense.runtime.manifest import Manifest
-from fieldsense.runtime.subsets import Subset, input_name, output_names, subset_key
-from fieldsense.sensors.alignment import Size, align, grid_size, resize_nearest, size_of
+from fieldsense.runtime.subsets import Subset, input_name, output_names, subset_key, subsets
+from fieldsense.sensors.alignment import align, grid_size
+from fieldsense.sensors.derived import Deriver, lineage
 from fieldsense.sensors.encoding import encode, mirror
-from fieldsense.sensors.health import Monitor
+from fieldsense.sensors.health import Monitor, fault
 from fieldsense.sensors.scale import working_size
+from fieldsense.sensors.sizes import Size, resize_nearest, size_of
 from fieldsense.sensors.spec import Reading
 
 Pixels = NDArray[Any]
@@ -61,7 +64,7 @@ class Segmentation:
     sensors: tuple[str, ...]
     """The sensors that were used."""
     faults: Mapping[str, str]
-    """The sensors that were given but dead, each with the reason."""
+    """The sensors that were given or estimated but dead, each with the reason."""
     logits: Logits | None = field(repr=False)
 
     @cached_property
@@ -76,6 +79,7 @@ class Segmenter:
     """Call it with a frame of each sensor at hand: `model(rgb=rgb, depth=depth)`.
 
     It remembers earlier frames only to recognise a frozen sensor, so give each stream its own.
+    It takes `sensors`. Its network reads `inputs`, which may be derived from them.
     """
 
     def __init__(self, manifest: Manifest, graph: Graph, camera: Camera | None = None) -> None:
@@ -88,6 +92,9 @@ class Segmenter:
             camera = None
         self._camera = camera or trained
         self._specs = dict(zip(self.sensors, manifest.sensors, strict=True))
+        self._streams, every = manifest.streams, (*manifest.sensors, *manifest.derived)
+        self.inputs, self._needs = tuple(sensor.name for sensor in self._streams), lineage(every)
+        self._derive = Deriver(every, depth_models(graph.folder, manifest), graph.threads)
         self.monitor = Monitor(manifest.sensors)
         self._rehearsed: set[Size] = set()
 
@@ -130,8 +137,27 @@ class Segmenter:
             if pixels is not None
         }
 
+    def stored(self, names: Collection[str]) -> tuple[str, ...]:
+        """The sensors that must be given for these, which may be derived."""
+        self.check_names([name for name in names if name not in self._needs])
+        return tuple(sensor for sensor in self.sensors if any(sensor in self._needs[name] for name in names))
+
+    def subset(self, given: Collection[str]) -> Subset:
+        """The positions in `inputs` that these sensors provide for."""
+        absent = {*self.sensors}.difference(given)
+        return tuple(i for i, name in enumerate(self.inputs) if absent.isdisjoint(self._needs[name]))
+
+    def choices(self, among: Sequence[str]) -> list[tuple[str, ...]]:
+        """The subsets of these sensors that the network can work from, with none to spare, largest first."""
+        every = (tuple(among[i] for i in positions) for positions in subsets(len(among)))
+        return [some for some in every if some == self.stored([self.inputs[i] for i in self.subset(some)])]
+
     def check_names(self, names: Collection[str]) -> None:
         for name in names:
+            if name in self._needs and name not in self._specs:
+                raise InputError(
+                    f"The model computes {name} itself. Give {' and '.join(self.stored([name]))}."
+                )
             if name not in self._specs:
                 raise InputError(f"The model has no sensor named {name}. {suggestion(name, self.sensors)}")
 
@@ -150,22 +176,46 @@ class Segmenter:
         frame = grid_size(readings, specs, self._camera)
         if self._camera and not self._camera.size and self.sensors[0] in readings:
             self._camera = self._camera.resized(frame)  # also for when only a coarser sensor is left
-        subset: Subset = tuple(i for i, n in enumerate(self.sensors) if n in readings and n not in faults)
-        if not subset:
-            return Segmentation(np.full(frame[::-1], UNKNOWN, np.uint8), (), faults, None)
-        used = tuple(self.sensors[i] for i in subset)
         size = working_size(frame, self.manifest.size, zoom * self._lens_zoom(frame))
-        aligned = align(readings, specs, self._camera, size)
-        camera = self._camera and self._camera.resized(frame)
-        pictures = {i: encode(aligned[specs[i].name], specs[i], camera) for i in subset}
+        pictures, faults = self.encoded(readings, faults, size)
+        if not pictures:
+            return Segmentation(np.full(frame[::-1], UNKNOWN, np.uint8), (), faults, None)
         if mirrored:
-            pictures = {i: mirror(picture[:, ::-1].copy(), specs[i]) for i, picture in pictures.items()}
+            pictures = {i: mirror(one[:, ::-1].copy(), self._streams[i]) for i, one in pictures.items()}
+        subset = tuple(pictures)
         inputs = {input_name(i): picture[None] for i, picture in pictures.items()}
         labels, scores = self.graph(inputs, output_names(subset))
         temperature = self.manifest.temperatures.get(subset_key(subset), 1)
+        used = self.stored([self._streams[i].name for i in subset])
         return Segmentation(
             resize_nearest(labels[0], frame), used, faults, Logits(scores[0], size, temperature)
         )
+
+    def encoded(
+        self, readings: Mapping[str, Reading], faults: Mapping[str, str], size: Size
+    ) -> tuple[dict[int, Reading], Mapping[str, str]]:
+        """What the network reads, by position, and the faults with those of estimated depth."""
+        subset = self.subset(readings.keys() - faults.keys())
+        ready = self.aligned(readings, size, set().union(*(self._needs[self.inputs[i]] for i in subset)))
+        estimates = [one for one in self.manifest.derived if one.estimated and one.name in ready]
+        if failed := {one.name: why for one in estimates if (why := fault(ready[one.name], one))}:
+            faults = {**faults, **failed}
+            subset = tuple(i for i in subset if self._needs[self.inputs[i]].isdisjoint(failed))
+        camera = self._camera_for(readings)
+        return {i: encode(ready[self.inputs[i]], self._streams[i], camera) for i in subset}, faults
+
+    def aligned(
+        self, readings: Mapping[str, Reading], size: Size, only: Collection[str] | None = None
+    ) -> dict[str, Reading]:
+        """The readings on one grid of `size`, with the sensors that are derived from them."""
+        aligned = align(readings, self.manifest.sensors, self._camera, size)
+        given = {name: reading for name, reading in aligned.items() if only is None or name in only}
+        return self._derive(given, self._camera_for(readings), only)
+
+    def _camera_for(self, readings: Mapping[str, Reading]) -> Camera | None:
+        if not self._camera or self._camera.size:
+            return self._camera
+        return self._camera.resized(grid_size(readings, self.manifest.sensors, self._camera))
 
     def _lens_zoom(self, frame: Size) -> float:
         """What makes things through another lens as large as training saw them, within reason."""

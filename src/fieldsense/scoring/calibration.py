@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from fieldsense.datasets.segmentation import Sample
 from fieldsense.metrics.segmentation import UNKNOWN
 from fieldsense.runtime.segmentation import softmax
-from fieldsense.runtime.subsets import subset_key, subsets
+from fieldsense.runtime.subsets import subset_key
 from fieldsense.scoring.segmentation import Examiner
-from fieldsense.sensors.alignment import resize_nearest
+from fieldsense.sensors.sizes import resize_nearest
 
 _CANDIDATES = np.geomspace(0.25, 8, 51)
 _PIXELS_A_FRAME = 1000
@@ -41,5 +41,5 @@ def temperatures(examiner: Examiner) -> dict[str, float]:
         return rows
 
     totals = np.sum(list(examiner.each(losses, "Calibrating")), axis=0)
-    keys = map(subset_key, subsets(len(examiner.model.sensors)))
+    keys = (subset_key(examiner.model.subset(used)) for used in examiner.choices)
     return dict(zip(keys, map(best_temperature, totals), strict=True))

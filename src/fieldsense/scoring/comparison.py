@@ -12,7 +12,7 @@ from fieldsense.metrics.explanation import Change, Standing, changes
 from fieldsense.metrics.segmentation import UNKNOWN, Scores, confusion
 from fieldsense.metrics.trimap import trimap_confusion, trimap_curve
 from fieldsense.scoring.segmentation import Examiner, Matrix
-from fieldsense.sensors.alignment import resize_nearest, size_of
+from fieldsense.sensors.sizes import resize_nearest, size_of
 
 
 class Tally(NamedTuple):

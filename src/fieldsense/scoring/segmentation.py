@@ -19,9 +19,9 @@ from fieldsense.reports.facts import model_facts
 from fieldsense.reports.pictures import Picture, show
 from fieldsense.reports.progress import tracked
 from fieldsense.runtime.segmentation import Segmentation, Segmenter
-from fieldsense.runtime.subsets import subsets
-from fieldsense.sensors.alignment import resize_nearest
 from fieldsense.sensors.degrade import DEGRADATIONS, STRENGTHS, applies, degrade
+from fieldsense.sensors.scale import working_size
+from fieldsense.sensors.sizes import resize_nearest
 from fieldsense.sensors.spec import Reading
 from fieldsense.streams.parallel import map_ahead
 
@@ -61,8 +61,8 @@ class Examiner:
 
     @property
     def choices(self) -> list[tuple[str, ...]]:
-        """Every subset of the sensors at hand, largest first."""
-        return [tuple(self._specs[i].name for i in subset) for subset in subsets(len(self._specs))]
+        """Every useful subset of the sensors at hand, largest first."""
+        return self.model.choices([sensor.name for sensor in self._specs])
 
     def evaluate(self, name: str, split: str, degradations: bool = True) -> Evaluation:
         total, calibration, dropped = np.zeros((), np.int64), Calibration(), Counter[str]()
@@ -117,7 +117,10 @@ class Examiner:
         return render_report(evaluation, examples, history, model_facts(self.model.manifest))
 
     def pictures(self, sample: Sample) -> dict[str, Picture]:
-        return {s.name: show(sample.readings[s.name], s) for s in self._specs}
+        manifest = self.model.manifest
+        readings = self.model.aligned(sample.readings, working_size(sample.size, manifest.size))
+        sensors = *manifest.sensors, *manifest.derived
+        return {s.name: show(readings[s.name], s) for s in sensors if s.name in readings}
 
     def run(self, readings: Mapping[str, Reading], used: Sequence[str] | None = None) -> Segmentation:
         """As on the robot, with dead sensors left out."""

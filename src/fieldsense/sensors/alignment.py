@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import cv2
 import numpy as np
@@ -10,9 +9,9 @@ from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
 from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.sizes import Size, resize, same_shape, size_of, size_text
 from fieldsense.sensors.spec import Reading, Sensor
-
-Size = tuple[int, int]
+from fieldsense.sensors.warp import check_shapes, warp
 
 
 def align(
@@ -29,7 +28,9 @@ def align(
     aligned = {}
     for sensor in (sensor for sensor in sensors if sensor.name in readings):
         reading = readings[sensor.name]
-        if sensor.camera and camera:
+        if sensor.registration:
+            reading = warp(reading, sensor, sensor.registration, size or grid)
+        elif sensor.camera and camera:
             own = sensor.camera.resized(size_of(reading))
             reading = _reproject(reading, sensor, own, camera.resized(grid))
         aligned[sensor.name] = resize(reading, sensor, size or grid)
@@ -40,19 +41,25 @@ def grid_size(readings: Mapping[str, Reading], sensors: Sequence[Sensor], camera
     """The size of the first sensor present. Refuses readings that cannot be brought to it.
 
     If that sensor has a camera of its own, with another shape of frame, it is the main camera's size.
+    If it is registered, it is the size of the camera that it was registered to.
     """
     present = [(sensor, size_of(readings[sensor.name])) for sensor in sensors if sensor.name in readings]
     if not present:
         raise InputError(f"No reading was given. Give at least one of: {', '.join(s.name for s in sensors)}.")
     reference, grid = present[0]
-    if reference.camera and camera and camera.size and not same_shape(grid, camera.size):
+    if reference.registration:
+        grid = reference.registration.reference_size
+    elif reference.camera and camera and camera.size and not same_shape(grid, camera.size):
         grid = camera.size
     for sensor, size in present:
-        if sensor.camera is None:
+        if sensor.registration:
+            check_shapes(sensor.name, size, grid, sensor.registration)
+        elif sensor.camera is None:
             if not same_shape(size, grid):
                 raise InputError(
                     f"{sensor.name} is {size_text(size)} and {reference.name} is {size_text(grid)}: another "
-                    f"shape of frame. Crop them to one view, or give {sensor.name} a camera of its own: "
+                    f"shape of frame. Use `fieldsense prepare --register {sensor.name}`, or give it a "
+                    "camera of its own: "
                     f"sensors: {{{sensor.name}: {{camera: {{fx: ..., fy: ..., cx: ..., cy: ...}}}}}}"
                 )
         elif camera is None:
@@ -61,38 +68,6 @@ def grid_size(readings: Mapping[str, Reading], sensors: Sequence[Sensor], camera
             _check_calibration(sensor.name, size, sensor.camera)
             _check_calibration(reference.name, grid, camera)
     return grid
-
-
-def resize(reading: Reading, sensor: Sensor, size: Size) -> Reading:
-    """Depth is never interpolated: between an edge and what lies behind it, there is no surface."""
-    if sensor.kind == "depth":
-        return resize_nearest(reading, size)
-    shrinking = size[0] * size[1] < reading.shape[0] * reading.shape[1]
-    return _resize(reading, size, cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
-
-
-def resize_nearest(values: NDArray[Any], size: Size) -> NDArray[Any]:
-    """Resize (H, W[, C]) labels or depth, making up no value and shifting nothing."""
-    return _resize(values, size, cv2.INTER_NEAREST_EXACT)
-
-
-def size_of(pixels: NDArray[Any]) -> Size:
-    return pixels.shape[1], pixels.shape[0]
-
-
-def same_shape(a: Size, b: Size) -> bool:
-    """Whether one size is the other scaled, to within 2% or the rounding of a pixel."""
-    return abs(a[0] * b[1] / (a[1] * b[0]) - 1) <= max(0.02, 1 / min(*a, *b))
-
-
-def size_text(size: Size) -> str:
-    return f"{size[0]}x{size[1]}"
-
-
-def _resize(pixels: NDArray[Any], size: Size, interpolation: int) -> NDArray[Any]:
-    if size_of(pixels) == tuple(size):
-        return pixels
-    return cv2.resize(pixels, size, interpolation=interpolation).reshape(size[1], size[0], *pixels.shape[2:])
 
 
 def _check_calibration(name: str, size: Size, camera: Camera) -> None:

@@ -19,7 +19,7 @@ _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((byte + 0.5) / 256) for byte 
 def applies(name: str, sensor: Sensor, is_reference: bool) -> bool:
     """Whether this sensor can suffer this degradation. The reference is the one that labels align with."""
     image = sensor.kind == "image"
-    daylight = image and sensor.channels == 3
+    daylight = sensor.is_photo and sensor.channels == 3
     return {
         "darkness": daylight,
         "glare": daylight,

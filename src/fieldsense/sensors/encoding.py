@@ -4,15 +4,15 @@ It stays outside the graph because engines may run that in 16 or 8 bits, too few
 """
 
 import math
-from functools import lru_cache
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import Size, size_of
+from fieldsense.sensors.sizes import Size, size_of
 from fieldsense.sensors.spec import Reading, Sensor
+from fieldsense.sensors.surfaces import lens_for, rays
 
 _DEPTH_RANGE = 64
 """The most that the far end of the log scale is of the near end, before margins."""
@@ -59,23 +59,12 @@ def _depth(metres: NDArray[np.float32], span: tuple[float, float], camera: Camer
 
 def _normals(metres: Reading, frame: Size, camera: Camera | None) -> list[Reading]:
     """On a plane, inverse depth is linear in the pixel's ray, and its coefficients are the normal."""
-    (fx, fy), (ray_x, ray_y) = _rays(size_of(metres), frame, camera)
+    lens = (camera or lens_for(None, frame)).resized(size_of(metres))
+    ray_x, ray_y = rays(lens)
     valid = metres > 0
     inverse = cv2.blur(1 / np.maximum(metres, 1e-3) * valid, _WINDOW, borderType=cv2.BORDER_REPLICATE)
-    x = cv2.Sobel(inverse, -1, 1, 0, ksize=1, scale=fx / 2, borderType=cv2.BORDER_REPLICATE)
-    y = cv2.Sobel(inverse, -1, 0, 1, ksize=1, scale=fy / 2, borderType=cv2.BORDER_REPLICATE)
+    x = cv2.Sobel(inverse, -1, 1, 0, ksize=1, scale=lens.fx / 2, borderType=cv2.BORDER_REPLICATE)
+    y = cv2.Sobel(inverse, -1, 0, 1, ksize=1, scale=lens.fy / 2, borderType=cv2.BORDER_REPLICATE)
     length = cv2.magnitude(cv2.magnitude(x, y), inverse - ray_x * x - ray_y * y)
     scale = cv2.erode(valid.view(np.uint8), np.ones((5, 5), np.uint8)) / (length + 1e-9)
     return [cv2.convertScaleAbs(component * scale, alpha=127, beta=128) for component in (x, y)]
-
-
-@lru_cache(maxsize=8)
-def _rays(
-    size: Size, frame: Size, camera: Camera | None
-) -> tuple[tuple[float, float], tuple[NDArray[np.float32], NDArray[np.float32]]]:
-    if camera is None:  # a usual depth camera sees about 64 degrees across
-        focal = 0.8 * max(frame)
-        camera = Camera(fx=focal, fy=focal, cx=(frame[0] - 1) / 2, cy=(frame[1] - 1) / 2, size=frame)
-    lens = camera.resized(size)
-    columns, rows = (np.arange(length, dtype=np.float32) for length in size)
-    return (lens.fx, lens.fy), ((columns - lens.cx) / lens.fx, (rows[:, None] - lens.cy) / lens.fy)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import size_of
+from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 from fieldsense.sensors.surfaces import lens_for, normals, rays, thinned
 

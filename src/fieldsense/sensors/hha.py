@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import size_of
 from fieldsense.sensors.ground import find_ground
 from fieldsense.sensors.holes import fill_holes
+from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 from fieldsense.sensors.surfaces import lens_for, normals, rays, thinned
 

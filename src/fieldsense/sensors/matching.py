@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.sensors.alignment import Size, size_of
+from fieldsense.sensors.sizes import Size, size_of
 from fieldsense.sensors.spec import Reading
 
 _PIXELS = 1_000_000

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.sensors.alignment import Size
 from fieldsense.sensors.registration import MAX_COORDINATE, cell_areas, shares
+from fieldsense.sensors.sizes import Size
 
 Array = NDArray[np.float64]
 

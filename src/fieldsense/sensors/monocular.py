@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import Size, resize, size_of, size_text
+from fieldsense.sensors.sizes import Size, resize, size_of, size_text
 from fieldsense.sensors.spec import Reading, Sensor
 
 Output = Literal["metres", "relative-inverse"]

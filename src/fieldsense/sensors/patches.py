@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.sensors.alignment import size_of
 from fieldsense.sensors.matching import View, rescale
 from fieldsense.sensors.registration import in_view, spread
+from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 
 _LEAST_CORRELATION = 0.15

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import Size, size_text
 from fieldsense.sensors.matching import View, match, view
 from fieldsense.sensors.mesh import Array, Fit, fit_mesh
 from fieldsense.sensors.patches import match_patches
 from fieldsense.sensors.registration import MAX_SIDE, Registration, cell_areas, in_view, spread
+from fieldsense.sensors.sizes import Size, size_text
 from fieldsense.sensors.spec import Reading
 
 _LEAST_MATCHES, _MOST_MATCHES = 30, 4000

@@ -52,12 +52,17 @@ class Registration(BaseModel):
         """(H, W, 2) source pixels for the reference frame, or for that frame scaled to `size`."""
         return spread(self._grid(), size or self.reference_size)
 
+    def box(self, size: tuple[int, int]) -> tuple[int, int, int, int]:
+        """`overlap`, for the reference frame scaled to `size`."""
+        (width, height), (full_width, full_height) = size, self.reference_size
+        left, top, right, bottom = self.overlap
+        first = -(-left * width // full_width), -(-top * height // full_height)
+        return *first, right * width // full_width, bottom * height // full_height
+
     def crop(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """The overlap, as a view of (H, W[, C]) pixels that span the reference frame at any scale."""
-        (height, width), (full_width, full_height) = pixels.shape[:2], self.reference_size
-        left, top, right, bottom = self.overlap
-        rows = slice(-(-top * height // full_height), bottom * height // full_height)
-        return pixels[rows, -(-left * width // full_width) : right * width // full_width]
+        left, top, right, bottom = self.box((pixels.shape[1], pixels.shape[0]))
+        return pixels[top:bottom, left:right]
 
     def _grid(self) -> NDArray[np.float64]:
         return np.reshape(self.mesh, (self.nodes[1], self.nodes[0], 2))

@@ -4,9 +4,10 @@ import math
 import re
 
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import Size
+from fieldsense.sensors.sizes import Size
 
 MIN_SIDE, MAX_SIDE = 32, 4096
+_LARGEST_DEFAULT = 640, 480
 
 
 def parse_size(size: str | Size) -> Size:
@@ -15,6 +16,10 @@ def parse_size(size: str | Size) -> Size:
     if not match or not all(MIN_SIDE <= int(side) <= MAX_SIDE for side in match.groups()):
         raise InputError(f"The size {text} is not WxH with sides from {MIN_SIDE} to {MAX_SIDE}. Try 768x384.")
     return int(match[1]), int(match[2])
+
+
+def default_size(frame: Size) -> Size:
+    return working_size(frame, min(frame, _LARGEST_DEFAULT, key=math.prod))
 
 
 def working_size(frame: Size, working: Size, zoom: float = 1) -> Size:

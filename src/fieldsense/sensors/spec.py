@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from fieldsense.errors import InputError
 from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.registration import Registration
 
 Reading = NDArray[Any]
 """(H, W, C). uint8 for 8-bit images, otherwise finite float32. Depth is in metres, and 0 where unknown."""
 
 _NO_RETURN = 65535
+_MEASURED_PICTURES = "hha", "jet", "ndvi", "evi"
 
 
 class Sensor(BaseModel):
@@ -31,6 +33,12 @@ class Sensor(BaseModel):
     scale: PositiveFloat | None = None
     span: tuple[float, float] = (0, 255)
     camera: Camera | None = None
+    registration: Registration | None = None
+
+    @property
+    def is_photo(self) -> bool:
+        """Whether its levels are light. Exposure and haze do not change a picture of depth, or an index."""
+        return self.kind == "image" and self.name.lower() not in _MEASURED_PICTURES
 
     def reading(self, pixels: NDArray[Any], scale: float | None = None) -> Reading:
         """Check an (H, W[, C]) frame and convert it. `scale` states the unit of integer depth."""

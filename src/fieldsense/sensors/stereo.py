@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import size_of, size_text
+from fieldsense.sensors.sizes import size_of, size_text
 from fieldsense.sensors.spec import Reading
 
 _BLOCK = 5

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import Size, size_of
+from fieldsense.sensors.sizes import Size, size_of
 
 Plane = NDArray[np.float32]
 """(H, W)"""

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import size_of, size_text
+from fieldsense.sensors.sizes import size_of, size_text
 from fieldsense.sensors.spec import Reading
 
 CHANNELS = {"ndvi": 1, "evi": 1, "nrg": 3}
+
+ROLES = "nir", "rgb", "red", "green", "blue", "filtered"
 
 _BANDS = {"ndvi": ("nir", "red"), "evi": ("nir", "red", "blue"), "nrg": ("nir", "red", "green")}
 _SOURCES = {

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
-from fieldsense.sensors.alignment import Size, resize, same_shape, size_of, size_text
 from fieldsense.sensors.registration import Registration, cell_areas, in_view
+from fieldsense.sensors.sizes import Size, resize, same_shape, size_of, size_text
 from fieldsense.sensors.spec import Reading, Sensor
 
 
@@ -19,15 +19,7 @@ def warp(reading: Reading, sensor: Sensor, registration: Registration, size: Siz
     Depth is never interpolated. What the sensor does not see is unknown depth, or black.
     """
     size = size or registration.reference_size
-    for name, given, known in (
-        (sensor.name, size_of(reading), registration.source_size),
-        (f"The frame that {sensor.name} is aligned to", size, registration.reference_size),
-    ):
-        if not same_shape(given, known):
-            raise InputError(
-                f"{name} is {size_text(given)}, but was {size_text(known)} when the cameras were registered. "
-                "Give frames of that shape, or register them again."
-            )
+    check_shapes(sensor.name, size_of(reading), size, registration)
     depth = sensor.kind == "depth"
     shrunk, lookup = _lookup(registration, size_of(reading), size, depth)
     mapped = cv2.remap(
@@ -38,6 +30,18 @@ def warp(reading: Reading, sensor: Sensor, registration: Registration, size: Siz
         borderValue=[0 if depth else sensor.span[0]] * 4,
     )
     return mapped.reshape(size[1], size[0], -1)
+
+
+def check_shapes(sensor: str, own: Size, frame: Size, registration: Registration) -> None:
+    for name, given, known in (
+        (sensor, own, registration.source_size),
+        (f"The frame that {sensor} is aligned to", frame, registration.reference_size),
+    ):
+        if not same_shape(given, known):
+            raise InputError(
+                f"{name} is {size_text(given)}, but was {size_text(known)} when the cameras were registered. "
+                "Give frames of that shape, or register them again."
+            )
 
 
 @lru_cache(maxsize=8)

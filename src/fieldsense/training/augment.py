@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fieldsense.sensors.alignment import Size
 from fieldsense.sensors.degrade import DEGRADATIONS, STRENGTHS, applies, degrade
+from fieldsense.sensors.sizes import Size
 from fieldsense.sensors.spec import Reading, Sensor
 from fieldsense.training.config import Augmentation
 
@@ -73,7 +73,7 @@ def relight(picture: Reading, settings: Augmentation, rng: Generator) -> Reading
     lit = cv2.transform(picture, np.hstack([tint * contrast * blend, lift])).reshape(picture.shape)
     if rng.random() < settings.vignette:
         y, x = (np.linspace(-1, 1, length, dtype=np.float32) ** 2 for length in picture.shape[:2])
-        at_corners = rng.uniform(*sorted(settings.vignette_strength))
+        at_corners = rng.uniform(min(settings.vignette_strength), max(settings.vignette_strength))
         lit = (lit * (1 - at_corners / 2 * (y[:, None] + x))[..., None]).astype(picture.dtype)
     return lit if lit.dtype == np.uint8 else lit.clip(0, 255)
 

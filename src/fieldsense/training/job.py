@@ -20,7 +20,7 @@ from fieldsense.reports.progress import duration
 from fieldsense.runtime.choice import Probe, choose
 from fieldsense.runtime.folder import HISTORY, REPORT, WEIGHTS, building, read_manifest, write_manifest
 from fieldsense.runtime.manifest import Manifest, Provenance
-from fieldsense.sensors.alignment import Size
+from fieldsense.sensors.sizes import Size
 from fieldsense.training.export import REFERENCE, export, quantise, try_variants
 from fieldsense.training.loop import Run, Stage
 from fieldsense.training.machine import Machine
@@ -50,7 +50,6 @@ class Request:
 class Task(Protocol):
     """What a task brings to training. Its constructor takes the `Request` and the `Machine`."""
 
-    network: nn.Module
     manifest: Manifest
     frames: dict[str, Sequence[str]]
     """The names of the training and the validation samples."""
@@ -62,7 +61,13 @@ class Task(Protocol):
     tolerance: float
     """How far a variant's validation scores may fall."""
 
+    @property
+    def network(self) -> nn.Module: ...
+
     def stages(self) -> list[Stage]: ...
+
+    def attach(self, folder: Path) -> None:
+        """Write what else the model needs in order to run."""
 
     def exported(self) -> tuple[nn.Module, list[Arrays], tuple[str, ...]]:
         """The module to export, inputs of two sizes, and its outputs' names, the main answer first."""
@@ -125,6 +130,7 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
 def _package(task: Task, folder: Path) -> Manifest:
     network = task.network.to(memory_format=torch.contiguous_format)
     (folder / WEIGHTS).write_bytes(save({key: x.contiguous() for key, x in network.state_dict().items()}))
+    task.attach(folder)
     module, examples, outputs = task.exported()
     export(module, examples, outputs, folder)
     probe = Probe(examples[0], outputs[:1], Graph(folder, REFERENCE)(examples[0], outputs[:1])[0])

@@ -6,7 +6,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from fieldsense.networks.base import SegmentationNetwork
-from fieldsense.sensors.alignment import Size
+from fieldsense.sensors.sizes import Size
 
 
 def operations(network: SegmentationNetwork[Any], size: Size) -> int:

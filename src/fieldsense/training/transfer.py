@@ -58,7 +58,7 @@ def class_axes(manifest: Manifest) -> dict[str, list[int]]:
 
 
 def _build(manifest: Manifest, classes: int, options: dict[str, Any]) -> SegmentationNetwork[Any]:
-    sensors, architecture = [sensor.name for sensor in manifest.sensors], manifest.architecture
+    sensors, architecture = [sensor.name for sensor in manifest.streams], manifest.architecture
     return build(
         architecture.name, sensors, classes, **architecture.options | options | {"pretrained": False}
     )

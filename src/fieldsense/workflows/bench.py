@@ -16,8 +16,8 @@ from fieldsense.formats.outputs import claim
 from fieldsense.runtime.choice import choose, ranking
 from fieldsense.runtime.folder import read_manifest
 from fieldsense.runtime.segmentation import Segmenter
-from fieldsense.sensors.alignment import Size, size_text
 from fieldsense.sensors.scale import parse_size
+from fieldsense.sensors.sizes import Size, size_text
 from fieldsense.sensors.spec import Sensor
 
 
@@ -62,21 +62,28 @@ def bench(
     manifest = read_manifest(folder)
     size = parse_size(size) if size else manifest.size
     # Frames of any shape, already on one grid.
-    sensors = tuple(sensor.model_copy(update={"camera": None}) for sensor in manifest.sensors)
+    sensors = tuple(
+        sensor.model_copy(update={"camera": None, "registration": None}) for sensor in manifest.sensors
+    )
     resized = manifest.model_copy(update={"size": size, "sensors": sensors})
     frames = {sensor.name: plausible_frame(sensor, size) for sensor in sensors}
+    for pair in (sensor.sources for sensor in manifest.derived if sensor.method == "stereo"):
+        if frames.keys() >= {*pair.values()}:
+            frames[pair["right"]] = _seen_from_the_right(frames[pair["right"]])
 
     variants = [choose(folder, manifest, engine)]
     if not engine:
         variants = [variant for variant in ranking(folder, manifest) if variant.runs_here()]
-    cases = [(variant, tuple(frames)) for variant in variants]
-    cases += [(variants[0], (name,)) for name in frames if len(frames) > 1]
-    timings = []
-    for variant, used in cases:
-        segmenter = Segmenter(resized, Graph(folder, variant, threads))
+
+    def timed(segmenter: Segmenter, used: tuple[str, ...]) -> Timing:
         times = timings_ms(partial(segmenter, {name: frames[name] for name in used}), seconds)
         median, p95 = np.percentile(times, (50, 95)).tolist()
-        timings.append(Timing(variant.name, used, median, p95, float(1000 / times.mean())))
+        return Timing(segmenter.engine, used, median, p95, float(1000 / times.mean()))
+
+    timings = [timed(Segmenter(resized, Graph(folder, one, threads)), tuple(frames)) for one in variants]
+    best = Segmenter(resized, Graph(folder, variants[0], threads))
+    alone = dict.fromkeys(best.stored([name]) for name in best.inputs)
+    timings += [timed(best, used) for used in alone if used != best.sensors]
     result = Bench(str(model), size_text(size), threads or cores(), timings)
     if json:
         write_json(Path(json), asdict(result), force)
@@ -84,8 +91,15 @@ def bench(
 
 
 def plausible_frame(sensor: Sensor, size: Size) -> NDArray[Any]:
-    """Smooth blotches in the sensor's own type and range. Pure noise would be left out as a dead sensor."""
-    blotches = np.random.default_rng(0).uniform(0.1, 0.9, (4, 6, sensor.channels))
-    low, high = sensor.span
-    values = low + (high - low) * cv2.resize(blotches, size)
+    """Blotches in the sensor's own type and range. Pure noise would be left out as a dead sensor."""
+    rng, (low, high) = np.random.default_rng(0), sensor.span
+    shares = cv2.resize(rng.uniform(0.1, 0.9, (4, 6, sensor.channels)), size).reshape(*size[::-1], -1)
+    if sensor.kind == "image":  # stereo needs texture
+        shares = shares + cv2.resize(np.random.default_rng(1).uniform(-0.1, 0.1, (96, 128)), size)[..., None]
+    values = low + (high - low) * shares
     return (values / (sensor.scale or 1) if sensor.dtype != "float32" else values).astype(sensor.dtype)
+
+
+def _seen_from_the_right(frame: NDArray[Any]) -> NDArray[Any]:
+    """Matching takes longer the nearer things are. This is a wall at a tenth of the width in disparity."""
+    return np.roll(frame, -(frame.shape[1] // 10), axis=1)

@@ -13,8 +13,7 @@ from fieldsense.formats.outputs import claim, write_atomically
 from fieldsense.metrics.evaluation import Evaluation
 from fieldsense.runtime.folder import read_history
 from fieldsense.scoring.segmentation import Examiner
-from fieldsense.workflows.load import open_model
-from fieldsense.workflows.options import names
+from fieldsense.workflows.load import chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +67,7 @@ def open_examiner(
     """A model with the checked frames of a split, and that split's name."""
     description = load_description(dataset)
     segmenter = open_model(Path(model), engine, None, callers(), description=description)
-    chosen = names(sensors) or segmenter.sensors
-    segmenter.check_names(chosen)
-    data = SegmentationData(dataset, [name for name in segmenter.sensors if name in chosen])
+    data = SegmentationData(dataset, chosen_sensors(segmenter, sensors))
     split = split or next((name for name in ("test", "val") if name in data.splits), None)
     if split is None:
         raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")

@@ -1,6 +1,6 @@
 """Opening a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from fieldsense.geometry.camera import Camera
 from fieldsense.runtime.choice import choose
 from fieldsense.runtime.folder import read_manifest
 from fieldsense.runtime.segmentation import Segmenter
+from fieldsense.sensors.spec import Sensor
+from fieldsense.workflows.options import names
 
 
 def load(
@@ -45,13 +47,28 @@ def open_model(
         raise InputError(f"threads must be at least 1, not {threads}.")
     manifest = read_manifest(folder)
     graph = Graph(folder, choose(folder, manifest, engine), threads, callers)
-    if description and description.camera:
-        camera, entries = description.camera, description.sensors
-        sensors = tuple(
-            sensor.model_copy(
-                update={"camera": entries[sensor.name].camera if sensor.name in entries else None}
-            )
-            for sensor in manifest.sensors
-        )
+    if description:
+        camera = description.camera or camera
+        sensors = tuple(_as_mounted(sensor, description) for sensor in manifest.sensors)
         manifest = manifest.model_copy(update={"sensors": sensors})
     return Segmenter(manifest, graph, camera)
+
+
+def chosen_sensors(model: Segmenter, asked: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The sensors to read for `--sensors`, which may name derived ones."""
+    chosen = model.stored(names(asked) or model.sensors)
+    if not model.subset(chosen):
+        enough = (",".join(some) for some in model.choices(model.sensors))
+        raise InputError(
+            f"The model cannot work from {' and '.join(chosen)}. Give --sensors {' or '.join(enough)}."
+        )
+    return chosen
+
+
+def _as_mounted(sensor: Sensor, description: Description) -> Sensor:
+    """What a data set does not say about a sensor's view is taken to be as in training."""
+    entry = description.entry(sensor.name)
+    if entry.registration or entry.camera:
+        view = {"camera": entry.camera, "registration": description.registration(sensor.name)}
+        return sensor.model_copy(update=view)
+    return sensor.model_copy(update={"camera": None}) if description.camera else sensor

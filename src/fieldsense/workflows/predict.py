@@ -21,12 +21,12 @@ from fieldsense.formats.outputs import claim
 from fieldsense.reports.pictures import overlay, show
 from fieldsense.reports.progress import tracked
 from fieldsense.runtime.segmentation import Pixels, Segmentation, Segmenter
+from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
-from fieldsense.workflows.load import open_model
-from fieldsense.workflows.options import names
+from fieldsense.workflows.load import chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +80,8 @@ def predict(
     source, out = Path(source), Path(out)
     description = enclosing_description(source)
     segmenter = open_model(Path(model), engine, threads, description=description)
-    chosen = names(sensors) or segmenter.sensors
-    segmenter.check_names([*chosen, *(scales or {})])
+    chosen = chosen_sensors(segmenter, sensors)
+    segmenter.check_names(scales or {})
     layout = description and description.layout
     public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
     count = len(public) or count_frames(source, chosen)
@@ -151,6 +151,7 @@ class _Worker:
             result = self._model.segment(job.readings, job.faults)
         except InputError as error:
             return _Job(job.frame, failure=_blame(job.frame, error))
+        job.faults = dict(result.faults)
         for folder in self._folders:
             self._save(folder / f"{job.frame.name}{_SUFFIXES[folder.name]}", result, job.readings)
         return job
@@ -162,7 +163,8 @@ class _Worker:
             write_image(path, np.rint(result.confidence * 255).astype(np.uint8))
         else:
             name = next(iter(result.sensors or readings))
-            picture = show(readings[name], self._model.manifest.sensors[self._model.sensors.index(name)])
+            reading = self._model.aligned(readings, size_of(result.labels), [name])[name]
+            picture = show(reading, self._model.manifest.sensors[self._model.sensors.index(name)])
             write_image(path, overlay(picture, result.labels, self._model.colors))
 
 

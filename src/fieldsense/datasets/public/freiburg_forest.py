@@ -9,7 +9,7 @@ from fieldsense.datasets.layout import LABELS
 from fieldsense.datasets.public.base import Public
 from fieldsense.formats.images import read_image
 from fieldsense.formats.orientation import Decoded
-from fieldsense.sensors.alignment import Size, resize_nearest, size_of
+from fieldsense.sensors.sizes import Size, resize_nearest, size_of
 from fieldsense.streams.folders import image_files, subfolders
 
 _CLASSES = {

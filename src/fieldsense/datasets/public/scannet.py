@@ -17,7 +17,7 @@ from fieldsense.formats.documents import read_text
 from fieldsense.formats.images import read_image
 from fieldsense.formats.orientation import Decoded
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import size_of
+from fieldsense.sensors.sizes import size_of
 from fieldsense.streams.folders import image_files
 
 _NAMES = (

@@ -15,7 +15,7 @@ from fieldsense.formats.images import read_image
 from fieldsense.formats.matlab import read_matrix, read_strings
 from fieldsense.formats.orientation import Decoded
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import size_of
+from fieldsense.sensors.sizes import size_of
 
 _NAMES = (
     "wall floor cabinet bed chair sofa table door window bookshelf picture counter blinds desk shelves "

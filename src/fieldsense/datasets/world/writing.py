@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-import cv2
 import numpy as np
-import yaml
 
 from fieldsense.datasets.world.exposure import dazzled, dimmed
 from fieldsense.datasets.world.materials import CLASSES
 from fieldsense.datasets.world.rendering import RANGE_M, View, World
-from fieldsense.formats.outputs import MARK, write_atomically
+from fieldsense.formats.documents import write_yaml
+from fieldsense.formats.images import write_exactly
 from fieldsense.formats.trajectories import write_tum
 from fieldsense.geometry.camera import Camera
 
@@ -37,7 +36,7 @@ def write_segmentation(
         poses = world.trail.drive(count, start_x=start_x)
         for stamp, pose in enumerate(poses):
             view, spoil = world.render(pose, camera), _LIGHT[stamp % len(_LIGHT)]
-            _write_view(root / split, f"{stamp:06d}.png", spoil(view, rng) if spoil else view)
+            _write_view(root / split, f"{stamp:06d}", spoil(view, rng) if spoil else view)
             start_x = pose[0, 3] + 2 * RANGE_M
         write_tum(root / split / "poses.txt", dict(enumerate(poses)))
     description = {
@@ -48,17 +47,16 @@ def write_segmentation(
         "sensors": {"rgb": {}, "nir": {}, "depth": {"scale": _DEPTH_SCALE}},
         "camera": camera.model_dump(mode="json", exclude_defaults=True),
     }
-    text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
-    write_atomically(root / "dataset.yaml", f"# A generated forest trail, {MARK}\n{text}".encode())
+    write_yaml(root / "dataset.yaml", description, "A generated forest trail")
     return root
 
 
 def _write_view(folder: Path, name: str, view: View) -> None:
     images = {
-        "rgb": cv2.cvtColor(view.rgb, cv2.COLOR_RGB2BGR),
+        "rgb": view.rgb,
         "nir": view.nir,
         "depth": np.rint(view.depth_m / _DEPTH_SCALE).astype(np.uint16),
         "labels": view.labels,
     }
     for kind, image in images.items():
-        write_atomically(folder / kind / name, cv2.imencode(".png", image)[1].tobytes())
+        write_exactly(folder / kind, name, np.atleast_3d(image))

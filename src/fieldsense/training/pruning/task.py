@@ -21,7 +21,7 @@ from fieldsense.runtime.manifest import Footprint, Manifest, Method, Pruning
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.runtime.subsets import subsets
 from fieldsense.scoring.segmentation import Examiner
-from fieldsense.sensors.alignment import size_text
+from fieldsense.sensors.sizes import size_text
 from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
@@ -83,8 +83,6 @@ class _AlsoAlone(SegmentationNetwork[Opinion]):
 
 class PruningTask(SegmentationTask):
     """Fine-tunes `request.start` while it removes the share `remove` of its operations."""
-
-    network: SegmentationNetwork[Any]
 
     def __init__(
         self, request: Request, machine: Machine, remove: float, method: Method, rounds: int

@@ -11,11 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fieldsense.datasets.segmentation import Frame, SegmentationData
+from fieldsense.engines.variants import callers
 from fieldsense.geometry.camera import Camera
-from fieldsense.sensors.alignment import Size, align, resize_nearest, size_of
+from fieldsense.runtime.manifest import Manifest
+from fieldsense.sensors.alignment import align
+from fieldsense.sensors.derived import Deriver
 from fieldsense.sensors.encoding import encode, mirror
 from fieldsense.sensors.scale import working_size
-from fieldsense.sensors.spec import Reading, Sensor
+from fieldsense.sensors.sizes import Size, resize_nearest, size_of
+from fieldsense.sensors.spec import Reading
+from fieldsense.streams.parallel import map_ahead
 from fieldsense.training.augment import mix, random_view, relight, spoil, warp_labels, warp_picture
 from fieldsense.training.config import Augmentation
 
@@ -29,40 +34,47 @@ class Scaled(NamedTuple):
 
 
 class Frames:
-    """Labelled frames at the working scale. As many as fit in `cache_bytes` stay in memory."""
+    """Labelled frames as a model's streams, at its working scale. Up to `cache_bytes` stay in memory."""
 
     def __init__(
         self,
         data: SegmentationData,
         frames: Sequence[Frame],
-        sensors: Sequence[Sensor],
-        size: Size,
+        manifest: Manifest,
+        derive: Deriver,
         cache_bytes: float,
     ) -> None:
-        self.sensors = sensors
-        self._data, self._frames, self._size, self._room = data, frames, size, cache_bytes
+        self.sensors = manifest.streams
+        self._data, self._frames, self._manifest, self._derive = data, frames, manifest, derive
         self._cache: dict[int, Scaled] = {}
+        self._room = cache_bytes
 
     def __len__(self) -> int:
         return len(self._frames)
 
     def __getitem__(self, index: int) -> Scaled:
-        if index in self._cache:
-            return self._cache[index]
-        sample, camera = self._data.read(self._frames[index], self.sensors), self._data.camera
-        size = working_size(sample.size, self._size)
-        readings = list(align(sample.readings, self.sensors, camera, size).values())
-        scaled = Scaled(readings, resize_nearest(sample.labels, size), camera and camera.resized(sample.size))
-        self._room -= sum(array.nbytes for array in (*readings, scaled.labels))
+        return self._cache.get(index) or self._keep(index, self._load(index))
+
+    def fill(self) -> None:
+        """Cache now, so that worker processes share one copy."""
+        for index, scaled in enumerate(map_ahead(self._load, range(len(self)), callers())):
+            self._keep(index, scaled)
+            if self._room < 0:
+                return
+
+    def _keep(self, index: int, scaled: Scaled) -> Scaled:
+        self._room -= sum(array.nbytes for array in (*scaled.readings, scaled.labels))
         if self._room >= 0:
             self._cache[index] = scaled
         return scaled
 
-    def fill(self) -> None:
-        """Cache now, so that worker processes share one copy."""
-        for index in range(len(self)):
-            if self._room >= 0:
-                self[index]
+    def _load(self, index: int) -> Scaled:
+        stored, camera = self._manifest.sensors, self._data.camera
+        sample = self._data.read(self._frames[index], stored)
+        size = working_size(sample.size, self._manifest.size)
+        readings = self._derive(align(sample.readings, stored, camera, size), camera)
+        streams = [readings[sensor.name] for sensor in self.sensors]
+        return Scaled(streams, resize_nearest(sample.labels, size), camera and camera.resized(sample.size))
 
     def encoded(self, index: int) -> list[Reading]:
         """A whole frame, as the network takes it."""
@@ -122,7 +134,7 @@ class Batches:
             if rng.random() < self.settings.degrade:
                 reading = spoil(reading, sensor, position == self.positions[0], rng)
             picture = warp_picture(encode(reading, sensor, camera), view, self.crop)
-            if sensor.kind == "image":
+            if sensor.is_photo:
                 picture = relight(picture, self.settings, rng)
             pictures.append(mirror(picture, sensor) if view[0, 0] < 0 else picture)
         return [*pictures, warp_labels(labels, view, self.crop)]

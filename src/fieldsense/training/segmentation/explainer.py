@@ -9,10 +9,8 @@ from fieldsense.datasets.segmentation import Frame
 from fieldsense.metrics.explanation import ExplainedFrame
 from fieldsense.scoring.comparison import Comparison
 from fieldsense.scoring.segmentation import Examiner
-from fieldsense.sensors.alignment import Size, resize_nearest, size_of
-from fieldsense.sensors.spec import Reading
+from fieldsense.sensors.sizes import resize_nearest
 from fieldsense.training.attribution import attribute
-from fieldsense.training.segmentation.batches import Frames
 from fieldsense.training.transfer import load_network
 
 
@@ -22,8 +20,6 @@ class Explainer:
     def __init__(self, folder: Path, examiner: Examiner, comparison: Comparison, occlusion: bool) -> None:
         self._network = load_network(folder)
         self._examiner, self._comparison, self._occlusion = examiner, comparison, occlusion
-        # As in the predictor, frames that come without a camera are taken to be from training's.
-        examiner.data.camera = examiner.data.camera or examiner.model.manifest.camera
 
     def explain(self, frame: Frame, wanted: int | None, totals: NDArray[np.int64]) -> ExplainedFrame:
         """`totals` counts each class's pixels in the split, to choose a class if none is `wanted`."""
@@ -32,11 +28,11 @@ class Explainer:
         wanted = _distinctive(sample.labels, predicted, totals) if wanted is None else wanted
         attribution = None
         if result.logits:
-            encoded = self._encoded(frame, result.sensors, result.logits.size)
-            size = size_of(encoded[result.sensors[0]])
+            model, size = self._examiner.model, result.logits.size
+            encoded, _ = model.encoded(sample.readings, result.faults, size)
             regions = [resize_nearest(labels, size) == wanted for labels in (predicted, sample.labels)]
             region = next((region for region in regions if region.any()), np.ones_like(regions[0]))
-            inputs = {name: encoded.get(name) for name in self._examiner.model.sensors}
+            inputs = {name: encoded.get(i) for i, name in enumerate(model.inputs)}
             attribution = attribute(self._network, inputs, wanted, region, self._occlusion)
         return ExplainedFrame(
             name=sample.name,
@@ -48,10 +44,6 @@ class Explainer:
             faults=dict(result.faults),
             attribution=attribution,
         )
-
-    def _encoded(self, frame: Frame, used: tuple[str, ...], size: Size) -> dict[str, Reading]:
-        specs = [sensor for sensor in self._examiner.model.manifest.sensors if sensor.name in used]
-        return dict(zip(used, Frames(self._examiner.data, [frame], specs, size, 0).encoded(0), strict=True))
 
 
 def _distinctive(labels: NDArray[np.uint8], predicted: NDArray[np.uint8], totals: NDArray[np.int64]) -> int:

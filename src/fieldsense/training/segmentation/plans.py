@@ -60,7 +60,8 @@ def _end_to_end(plan: Plan, manifest: Manifest, config: SegmentationConfig, fine
         for stream, position in zip(streams, plan.positions, strict=True)
         # ImageNet's first layers suit colour photographs as they are.
         if config.for_model(plan.model).freeze_early and config.pretrained
-        if hasattr(stream, "early_layers") and manifest.sensors[position].channels == 3
+        if hasattr(stream, "early_layers")
+        if manifest.streams[position].is_photo and manifest.streams[position].channels == 3
         for layer in stream.early_layers()
     ]
     plan = replace(plan, frozen=frozen)
@@ -80,7 +81,7 @@ def _experts_then_fusion(
 ) -> list[Plan]:
     name, options, count = manifest.architecture.name, manifest.architecture.options, len(network.streams)
     stages = []
-    for i, (sensor, expert) in enumerate(zip(manifest.sensors, network.experts, strict=True)):
+    for i, (sensor, expert) in enumerate(zip(manifest.streams, network.experts, strict=True)):
         if sensor.name not in config.experts:
             model = options["per_sensor"].get(sensor.name, options)["expert"]
             plan = Plan(f"expert {sensor.name}", expert, [i], model=model)

@@ -9,8 +9,9 @@ from fieldsense.errors import InputError
 from fieldsense.networks.registry import EXPERT_FUSIONS
 from fieldsense.runtime.folder import read_manifest
 from fieldsense.runtime.manifest import Manifest
-from fieldsense.sensors.alignment import Size, size_text
+from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.scale import working_size
+from fieldsense.sensors.sizes import Size, size_text
 from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.segmentation.start import as_learnt
@@ -28,7 +29,7 @@ def reused_experts(request: Request, data: SegmentationData) -> dict[str, Manife
             f"{request.model or 'fast'} has no experts. Remove `experts`, or set --model to one of "
             f"{', '.join(takers)}."
         )
-    sensors, experts = {sensor.name: sensor for sensor in data.sensors}, {}
+    sensors, experts = {s.name: s for s in (*data.sensors, *data.derived) if s.name in data.inputs}, {}
     for name, folder in folders.items():
         if name not in sensors:
             raise InputError(
@@ -58,9 +59,11 @@ def warn_of_other_scales(experts: Mapping[str, Manifest], usual: Size, frame: Si
 
 
 def _misfit(expert: Manifest, sensor: Sensor, data: SegmentationData) -> str | None:
-    before = expert.sensors[0]
-    if [one.name for one in expert.sensors] != [sensor.name]:
-        return f"it was trained on {' + '.join(one.name for one in expert.sensors)}"
+    before = expert.streams[0]
+    if [one.name for one in expert.streams] != [sensor.name]:
+        return f"it was trained on {' + '.join(one.name for one in expert.streams)}"
+    if isinstance(before, Derived) and isinstance(sensor, Derived) and before.method != sensor.method:
+        return f"it derives {sensor.name} by {before.method}, and the data set by {sensor.method}"
     if expert.pruning:
         return "it is pruned, which only a whole fusion can be"
     if odd := sorted({*expert.classes} ^ {*data.classes}):

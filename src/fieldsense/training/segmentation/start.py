@@ -1,7 +1,7 @@
 """The network that a training starts from: a new one, a stored one, or a fusion of stored experts."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
@@ -11,6 +11,8 @@ from fieldsense.runtime.manifest import Architecture, Manifest
 from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.transfer import load_network
+
+AnySensor = TypeVar("AnySensor", bound=Sensor)
 
 # Where a recipe departs from a constructor's defaults.
 _OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
@@ -38,7 +40,7 @@ def starting_network(
         network = load_network(request.start, data.classes, **config.network)
         return network, Architecture(name=name, options=options | network.options)
 
-    name, sensors = request.model or "fast", [sensor.name for sensor in data.sensors]
+    name, sensors = request.model or "fast", list(data.inputs)
     options = _recipe_options(name, config.recipe, config.network)
     trained = {sensor: load_network(config.experts[sensor], data.classes) for sensor in experts}
     given: dict[str, Any] = {
@@ -57,7 +59,7 @@ def starting_network(
     return network, Architecture(name=name, options=options | network.options)
 
 
-def as_learnt(sensor: Sensor, before: Sensor) -> Sensor:
+def as_learnt(sensor: AnySensor, before: Sensor) -> AnySensor:
     """A sensor for a network that has trained before. It keeps the span that it knows, if the frames fit."""
     if sensor.kind != before.kind:
         raise InputError(

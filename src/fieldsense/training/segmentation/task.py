@@ -2,12 +2,14 @@
 
 import logging
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -21,15 +23,16 @@ from fieldsense.errors import InputError
 from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.networks.base import Supervised, crop, enlarge
 from fieldsense.runtime.choice import choose
-from fieldsense.runtime.folder import read_manifest
-from fieldsense.runtime.manifest import MAX_SENSORS, Manifest
+from fieldsense.runtime.folder import depth_models, read_manifest
+from fieldsense.runtime.manifest import Manifest
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.runtime.subsets import input_name, output_names, subsets
 from fieldsense.scoring.calibration import temperatures
 from fieldsense.scoring.segmentation import Examiner
-from fieldsense.sensors.alignment import Size, size_text
+from fieldsense.sensors.derived import Deriver
 from fieldsense.sensors.encoding import encoding_name
-from fieldsense.sensors.scale import working_size
+from fieldsense.sensors.scale import default_size, working_size
+from fieldsense.sensors.sizes import Size, size_text
 from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
@@ -37,14 +40,14 @@ from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.segmentation.batches import Batches, Frames
 from fieldsense.training.segmentation.config import SegmentationConfig
 from fieldsense.training.segmentation.graph import EverySubset, normalise
+from fieldsense.training.segmentation.inputs import depth_model_files, manifest_fields, open_data
 from fieldsense.training.segmentation.loss import SegmentationLoss
 from fieldsense.training.segmentation.plans import Plan, plans
 from fieldsense.training.segmentation.reuse import reused_experts, warn_of_other_scales
-from fieldsense.training.segmentation.start import as_learnt, starting_network
+from fieldsense.training.segmentation.start import starting_network
 
 log = logging.getLogger(__name__)
 
-_LARGEST_DEFAULT = 640, 480
 _THESIS_SIZE = 768, 384
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 60, 600, 20_000
 _CURVE_FRAMES, _CALIBRATION_FRAMES, _CHECK_FRAMES = 24, 32, 100
@@ -58,9 +61,7 @@ class SegmentationTask:
         self._request, self._machine = request, machine
         config: SegmentationConfig = request.config
         start = read_manifest(request.start) if request.start else None
-        self._data = data = SegmentationData(request.dataset, _sensor_names(request, start))
-        if len(data.sensors) > MAX_SENSORS:
-            raise InputError(f"A model takes at most {MAX_SENSORS} sensors. Choose some with --sensors.")
+        self._data = data = open_data(request, start)
         train, self._val, self._pixels, usual = _split(data)
         self.frames: dict[str, Sequence[str]] = {
             "train": [frame.name for frame in train],
@@ -68,45 +69,53 @@ class SegmentationTask:
         }
         experts = reused_experts(request, data)
         learnt = start or next(iter(experts.values()), None)
-        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else _default_size(usual, learnt))
+        size = working_size(usual, learnt.size) if learnt else default_size(usual)
+        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else size)
         self._frame_size = working_size(usual, size)
         warn_of_other_scales(experts, usual, self._frame_size)
-        known = {one.name: one for model in ([start] if start else experts.values()) for one in model.sensors}
-        sensors = tuple(as_learnt(one, known[one.name]) if one.name in known else one for one in data.sensors)
+        self._depth_models = depth_model_files(request, start, data)
         stored = [path.stat().st_size for frame in train for path in frame.paths.values()]
+        stored += [zlib.crc32(path.read_bytes()) for path in self._depth_models.values()]
         self.fingerprint = repr((self._pixels.tolist(), stored, start and start.training))
         self.fingerprint += "".join(repr(expert.training) for expert in experts.values())
         torch.manual_seed(request.seed)
         self.network, architecture = starting_network(request, start, experts, data)
-        self.manifest = Manifest(
+        manifest = Manifest(
             task="segmentation",
             architecture=architecture,
             classes=data.classes,
             colors=data.colors,
-            sensors=sensors,
-            encodings={sensor.name: encoding_name(sensor) for sensor in data.sensors},
+            **manifest_fields(data, start, experts.values()),
             camera=data.camera,
             size=size,
             synthetic=data.synthetic,
         )
-        self.usual_outputs: tuple[str, ...] = output_names(subsets(len(sensors))[0])
+        encodings = {sensor.name: encoding_name(sensor) for sensor in manifest.streams}
+        self.manifest = manifest = manifest.model_copy(update={"encodings": encodings})
+        self.usual_outputs: tuple[str, ...] = output_names(subsets(len(encodings))[0])
         self._plans = plans(self.network, self.manifest, config, fine_tuning=bool(start))
         by_data = min(max(_EPOCHS * len(train) // config.batch_size, _LEAST_STEPS), _MOST_STEPS)
         self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data
 
         room = config.cache_gb * 2**30
-        self._train = Frames(data, train, sensors, size, room)
+        # One thread a call: several frames are read at once, also by forked workers.
+        derive = Deriver([*manifest.sensors, *manifest.derived], self._depth_models, threads=1)
+        self._train = Frames(data, train, manifest, derive, room)
         self._train.fill()
-        self._curve = Frames(data, spread(self._val, _CURVE_FRAMES), sensors, size, room)
+        self._curve = Frames(data, spread(self._val, _CURVE_FRAMES), manifest, derive, room)
         log.info(
             "Training %s on %s at %s: %d frames, %d for validation. %s.",
             self.manifest.architecture.name,
-            " + ".join(sensor.name for sensor in data.sensors),
+            " + ".join(encodings),
             *(size_text(self._frame_size), len(train), len(self._val), machine),
         )
 
     def stages(self) -> list[Stage]:
         return [self._stage(number, plan) for number, plan in enumerate(self._plans)]
+
+    def attach(self, folder: Path) -> None:
+        for name, path in depth_models(folder, self.manifest).items():
+            onnx.save_model(onnx.load_model(self._depth_models[name], format="protobuf"), path)  # as one file
 
     def exported(self) -> tuple[nn.Module, list[Arrays], tuple[str, ...]]:
         whole = _inputs(self._curve, 0)
@@ -120,7 +129,7 @@ class SegmentationTask:
     def scores(self, graph: Graph) -> list[float]:
         """With all sensors and with each alone: a variant must hold when one fails, too."""
         model = Segmenter(self.manifest, graph)
-        choices = dict.fromkeys([model.sensors, *((name,) for name in model.sensors)])
+        choices = dict.fromkeys([model.sensors, *(model.stored([name]) for name in model.inputs)])
         examiner = Examiner(model, self._data, spread(self._val, _CHECK_FRAMES))
         return list(examiner.subset_scores(list(choices)).values())
 
@@ -199,15 +208,6 @@ def _inputs(frames: Frames, index: int) -> Arrays:
     return {input_name(i): picture[None] for i, picture in enumerate(frames.encoded(index))}
 
 
-def _sensor_names(request: Request, start: Manifest | None) -> Sequence[str] | None:
-    if not start:
-        return request.sensors
-    names = [sensor.name for sensor in start.sensors]
-    if request.sensors and set(request.sensors) != set(names):
-        raise InputError(f"{request.start} was trained on {','.join(names)}. Remove --sensors, or --from.")
-    return names
-
-
 def _split(data: SegmentationData) -> tuple[list[Frame], list[Frame], NDArray[np.int64], Size]:
     """The training frames, the validation frames, the former's class counts and their usual size."""
     train, pixels, sizes = _labelled(data, "train")
@@ -231,12 +231,6 @@ def _labelled(data: SegmentationData, split: str) -> tuple[list[Frame], NDArray[
     if not useful.size:
         raise InputError(f"{data.root / split} has no labelled pixel. Check `classes` and `ignore`.")
     return [survey.frames[i] for i in useful], survey.pixels[useful], survey.sizes
-
-
-def _default_size(usual: Size, start: Manifest | None) -> Size:
-    if start:
-        return working_size(usual, start.size)
-    return working_size(usual, min(usual, _LARGEST_DEFAULT, key=math.prod))
 
 
 def _default_crop(frame: Size, whole: bool) -> Size:

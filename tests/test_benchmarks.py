@@ -2,8 +2,9 @@ from functools import partial
 
 import pytest
 
-from benchmarks import compare, speed
+from benchmarks import compare, networks, speed
 from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.networks.registry import ARCHITECTURES
 from fieldsense.runtime.folder import read_manifest
 
 
@@ -33,3 +34,10 @@ def test_the_eager_network_is_timed_beside_the_default_engine(trained, dataset):
     times = speed.against_eager(trained, SegmentationData(dataset), (128, 64))
     assert len(times) == 2
     assert "eager" in times
+
+
+def test_every_row_of_the_network_table_has_the_same_budget(dataset, tmp_path):
+    rows = networks.runs(networks.parse([str(dataset), "--out", str(tmp_path), "--steps", "100"]))
+    experts = rows.pop("expert-rgb")["steps"] + rows.pop("expert-depth")["steps"]
+    assert list(rows) == list(ARCHITECTURES)
+    assert {row["steps"] + experts * ("experts" in row["config"]) for row in rows.values()} == {100}

@@ -18,6 +18,7 @@ from fieldsense.training.depthwise import quick_depthwise
 from fieldsense.training.machine import Machine
 from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.pace import Pace, split_steps
+from fieldsense.training.segmentation.areas import area_offsets
 from fieldsense.training.segmentation.batches import Batches, Frames
 from fieldsense.training.segmentation.config import Loss, SegmentationConfig
 from fieldsense.training.segmentation.loss import SegmentationLoss, class_shares
@@ -193,3 +194,12 @@ def test_a_config_overrides_only_what_it_sets_in_a_recipe(tmp_path):
     assert config.weights == tmp_path / "w.bin"
     with pytest.raises(InputError, match="Did you mean batch_size"):
         SegmentationConfig.read({"batchsize": 2})
+
+
+def test_offsets_undo_a_favour_to_one_class_and_leave_an_absent_one():
+    rng = torch.Generator().manual_seed(0)
+    honest = torch.randn(4, 40_000, generator=rng) + torch.tensor([[2], [0], [0], [-9]])
+    favoured = honest + torch.tensor([[0], [0], [1.5], [0]])
+    offsets = area_offsets([favoured], [honest.argmax(0)])
+    assert offsets.tolist() == pytest.approx([0, 0, -1.5, 0], abs=0.02)
+    assert not area_offsets([favoured[:, :0]], [honest.argmax(0)[:0]]).any()

@@ -125,15 +125,22 @@ class Fast(SegmentationNetwork[Pyramid]):
             return self.solo[present[0]](features[present[0]])[0]
         return self.joint(self._fuse(features))[0]
 
-    def supervised(self, *xs: Tensor) -> list[Supervised]:
+    @property
+    def decoders(self) -> list[Decoder]:
+        """The joint one, if there is one, and then each sensor's own."""
+        every = getattr(self, "joint", None), *self.solo
+        return [decoder for decoder in every if isinstance(decoder, Decoder)]
+
+    def answers(self, xs: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """What each of `decoders` gives."""
         features = self.sense_all(xs)
-        fused = len(xs) > 1
-        answers = [(self.joint(self._fuse(features)), 1.0, False)] if fused else []
-        answers += [
-            (solo(one), 0.5 if fused else 1, fused) for solo, one in zip(self.solo, features, strict=True)
-        ]
+        pyramids = [self._fuse(features), *features] if len(xs) > 1 else features
+        return [decoder(pyramid) for decoder, pyramid in zip(self.decoders, pyramids, strict=True)]
+
+    def supervised(self, *xs: Tensor) -> list[Supervised]:
         outputs = []
-        for (logits, auxiliary), weight, student in answers:
+        for place, (logits, auxiliary) in enumerate(self.answers(xs)):
+            weight, student = (0.5, True) if place else (1, False)
             outputs.append(Supervised(crop(logits, xs[0], 4), 4, weight, student))
             outputs.append(Supervised(crop(auxiliary, xs[0], 16), 16, 0.3 * weight))
         return outputs

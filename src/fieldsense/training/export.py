@@ -80,12 +80,17 @@ def quantise(folder: Path, calibration: Iterable[Arrays], outputs: tuple[str, ..
         model = nncf.quantize(
             model,
             nncf.Dataset(inputs),
-            preset=nncf.QuantizationPreset.MIXED,
+            # Only light networks need zero points, and with them OpenVINO skews a ResNet's sums.
+            preset=nncf.QuantizationPreset("mixed" if _has_depthwise(model) else "performance"),
             # Our matrix products are final scores, not layers.
             ignored_scope=nncf.Scope(names=_stems(model), types=["MatMul"], validate=False),
             subset_size=len(inputs),
         )
     onnx.save_model(model, folder / _INT8.file)
+
+
+def _has_depthwise(model: onnx.ModelProto) -> bool:
+    return any(field.name == "group" and field.i > 1 for node in model.graph.node for field in node.attribute)
 
 
 def _stems(model: onnx.ModelProto) -> list[str]:

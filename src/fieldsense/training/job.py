@@ -66,6 +66,9 @@ class Task(Protocol):
 
     def stages(self) -> list[Stage]: ...
 
+    def settle(self) -> None:
+        """Make any last change to the trained weights."""
+
     def attach(self, folder: Path) -> None:
         """Write what else the model needs in order to run."""
 
@@ -117,6 +120,7 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
         config=request.config.model_dump(mode="json"),
         versions={name: metadata.version(name) for name in _RECORDED},
     )
+    task.settle()
     with building(out, force) as folder:
         manifest = _package(task, folder).model_copy(update={"training": provenance, "pruning": pruning})
         manifest, report = task.finish(manifest, folder, run.history)

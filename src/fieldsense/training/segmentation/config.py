@@ -33,6 +33,7 @@ THESIS: dict[str, Any] = {
     "freeze_early": False,
     "batch_size": 8,
     "rare": 0,
+    "match_areas": 0,
     "weight_decay": 0,
     "schedule": "poly",
     "augmentation": {
@@ -76,6 +77,7 @@ class SegmentationConfig(Config):
     freeze_early: bool = True
     crop: tuple[Side, Side] | None = None
     rare: Share = 0.5
+    match_areas: Share = 0.6
     augmentation: Augmentation = Augmentation()
     loss: Loss = Loss()
     experts: dict[str, Path] = Field(default_factory=dict)

@@ -22,6 +22,7 @@ from fieldsense.engines.variants import Arrays, callers
 from fieldsense.errors import InputError
 from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.networks.base import Supervised, crop, enlarge
+from fieldsense.networks.fast import Fast
 from fieldsense.runtime.choice import choose
 from fieldsense.runtime.folder import depth_models, read_manifest
 from fieldsense.runtime.manifest import Manifest
@@ -37,6 +38,7 @@ from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
 from fieldsense.training.optimizers import make_optimizer
+from fieldsense.training.segmentation.areas import match_areas
 from fieldsense.training.segmentation.batches import Batches, Frames
 from fieldsense.training.segmentation.config import SegmentationConfig
 from fieldsense.training.segmentation.graph import EverySubset, normalise
@@ -112,6 +114,13 @@ class SegmentationTask:
 
     def stages(self) -> list[Stage]:
         return [self._stage(number, plan) for number, plan in enumerate(self._plans)]
+
+    def settle(self) -> None:
+        strength = self._request.config.for_model(self.manifest.architecture.name).match_areas
+        if strength and isinstance(self.network, Fast):
+            quick = (self._machine.device, self._machine.precision) == ("cpu", "bf16-mixed")
+            with torch.autocast("cpu", enabled=quick):
+                match_areas(self.network, self._train, strength)
 
     def attach(self, folder: Path) -> None:
         for name, path in depth_models(folder, self.manifest).items():

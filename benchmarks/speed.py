@@ -18,7 +18,7 @@ import torch
 import fieldsense
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.engines.graph import Graph, timings_ms
-from fieldsense.engines.variants import callers
+from fieldsense.engines.variants import VARIANTS, callers
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.sensors.scale import parse_size
 from fieldsense.sensors.sizes import Size, resize
@@ -39,12 +39,15 @@ def side_by_side(calls: Mapping[str, Callable[[], object]], rounds: int = 4) -> 
     return {name: float(np.median(np.concatenate(each))) for name, *each in zip(calls, *times, strict=True)}
 
 
-def model_at(model: Path, data: SegmentationData, size: Size) -> tuple[Segmenter, dict[str, np.ndarray]]:
+def model_at(
+    model: Path, data: SegmentationData, size: Size, variant: str | None = None
+) -> tuple[Segmenter, dict[str, np.ndarray]]:
     """The model working at `size`, and a real frame of that size in its stored types."""
     loaded = fieldsense.load(model)
     pixels = next(open_frames(data.root / "train", loaded.sensors)).load()
     frames = {sensor.name: resize(pixels[sensor.name], sensor, size) for sensor in loaded.manifest.sensors}
-    segmenter = Segmenter(loaded.manifest.model_copy(update={"size": size}), loaded.graph)
+    graph = Graph(model, VARIANTS[variant]) if variant else loaded.graph
+    segmenter = Segmenter(loaded.manifest.model_copy(update={"size": size}), graph)
     result = segmenter(frames)
     assert result.sensors == loaded.sensors
     assert result.logits.size == size

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from test_train import task
 from tiny import QUICK, make_dataset, save
 
 import fieldsense
@@ -161,8 +162,9 @@ def test_every_verb_takes_a_model_of_derived_sensors(derived_model, tmp_path):
     assert scored.miou > 0.7
     assert list(scored.subsets) == [("rgb", "nir"), ("rgb",)]
     assert fieldsense.predict(folder, root / "test", tmp_path / "p", sensors="hha", overlays=True).frames == 3
+    shutil.copytree(root / "test" / "nir", tmp_path / "only" / "nir")
     with pytest.raises(InputError, match="cannot work from nir"):
-        fieldsense.predict(folder, root / "test", tmp_path / "p", sensors="nir")
+        fieldsense.predict(folder, tmp_path / "only", tmp_path / "p")
     timed = fieldsense.bench(folder, engine="onnxruntime-fp32", seconds=0.01)
     assert [timing.sensors for timing in timed.timings] == [("rgb", "nir"), ("rgb",)]
     (shown,) = fieldsense.explain(folder, root, tmp_path / "e.html", frames="0015").frames
@@ -178,24 +180,45 @@ def test_a_damaged_derivation_is_refused(derived_model, tmp_path):
         read_manifest(folder)
 
 
-def test_stereo_depth_trains_runs_and_is_fine_tuned_without_its_yaml(tmp_path):
-    root = make_dataset(tmp_path / "data", ("rgb",), {"train": 6, "val": 2, "test": 1}, (96, 64))
-    add_stereo(root)
-    describe(root, "{depth: {derive: stereo}}", _STEREO)
-    first = fieldsense.train(root, tmp_path / "a", steps=2, config=QUICK)
-    assert first.inputs == ("rgb", "depth")
-    assert np.mean(first.derived[0].span) == pytest.approx(2.5, abs=0.5)
+def test_stereo_depth_is_probed_and_exchanged_eyes_are_refused(rig):
+    add_stereo(rig)
+    data = SegmentationData(describe(rig, "{z: {derive: stereo}}", _STEREO), ["z"])
+    assert np.mean(data.derived[0].span) == pytest.approx(2.5, abs=0.5)
+    with pytest.raises(InputError, match="Swap the two"):
+        SegmentationData(describe(rig, "{z: {derive: stereo, from: [right, rgb]}}", _STEREO), ["z"])
 
-    describe(root, "{}", _STEREO)
-    tuned = fieldsense.train(
-        root, tmp_path / "b", steps=2, start_from=tmp_path / "a", config={"batch_size": 2}
-    )
-    assert (tuned.derived, tuned.inputs) == (first.derived, first.inputs)
-    model = fieldsense.load(tmp_path / "b")
-    depth = model.aligned(model.read(frame(root, "rgb", "right")), (96, 64))["depth"]
-    assert np.median(depth[depth > 0]) == pytest.approx(2.5, rel=0.02)
+
+def test_fine_tuning_needs_no_yaml_and_follows_a_new_white_level(derived_model, rig):
+    for path in rig.glob("*/nir/*.png"):
+        save(path, read_image(path)[..., 0].astype(np.uint16) * 16)
+    before = read_manifest(derived_model[1])
+    after = task(describe(rig, "{nir: {white: 4095}}"), {}, start=derived_model[1]).manifest
+    assert (after.inputs, after.derived[:2]) == (before.inputs, before.derived[:2])
+    assert after.derived[2].whites == {"nir": 4095, "rgb": 255}
+
+
+def test_a_warm_up_on_black_frames_compiles_for_estimated_depth_too(derived_model):
+    model, pixels = fieldsense.load(derived_model[1]), frame(derived_model[0], "rgb", "nir")
+    model({name: 0 * one for name, one in pixels.items()})
+    compiled = model.graph._compiled.cache_info().misses
+    model(pixels)
+    model(rgb=pixels["rgb"] * np.uint8([0, 1, 1]), nir=pixels["nir"])
+    assert model.graph._compiled.cache_info().misses == compiled
+
+
+def test_a_sensor_that_was_learnt_from_files_is_not_left_out_in_silence(trained, rig):
+    add_stereo(rig)
+    with pytest.raises(InputError, match="learnt from files of depth"):
+        fieldsense.evaluate(trained, describe(rig, "{depth: {derive: stereo}}", _STEREO))
+
+
+def test_named_bands_come_before_folders(rig):
+    shutil.copytree(rig / "train" / "nir", rig / "train" / "red")
+    (ndvi,) = SegmentationData(describe(rig, "{ndvi: {from: [nir, rgb]}}"), ["ndvi"]).derived
+    assert ndvi.sources == {"nir": "nir", "rgb": "rgb"}
 
 
 def test_light_does_not_change_a_picture_of_a_measurement():
     assert Sensor(name="rgb").is_photo
-    assert not any(Sensor(name=name).is_photo for name in ("hha", "HHA", "jet", "evi"))
+    assert not any(Sensor(name=name).is_photo for name in ("hha", "HHA", "evi_color", "depth"))
+    assert Sensor(name="device").is_photo

@@ -106,7 +106,7 @@ def test_what_a_model_lacks_is_said(trained, dataset):
     [
         ({"class_name": "bx"}, "Did you mean box"),
         ({"frames": "7"}, "such as 0030"),
-        ({"against": "no"}, "no"),
+        ({"against": "no"}, "no is not a model"),
     ],
 )
 def test_faults_are_named(trained, dataset, options, message):

@@ -82,13 +82,16 @@ def test_frames_labels_and_camera_are_cropped_to_the_overlap(registered):
 def test_a_model_keeps_the_registration_and_applies_it_once(shifted, registered, tmp_path):
     with pytest.raises(InputError, match="prepare --register nir"):
         fieldsense.train(shifted, tmp_path / "m", steps=2, config=QUICK)
-    fieldsense.train(registered / "unregistered.yaml", tmp_path / "m", steps=2, config=QUICK)
+    fieldsense.train(
+        registered / "unregistered.yaml", tmp_path / "m", sensors="nir,ndvi", steps=2, config=QUICK
+    )
     model = fieldsense.load(tmp_path / "m")
     pixels = {name: read_image(shifted / "test" / name / "4.png") for name in model.sensors}
     aligned = model.aligned(model.read(pixels), (240, 180))
     assert cv2.absdiff(aligned["rgb"][..., 0], aligned["nir"][..., 0])[_TOP + 1 :, _LEFT + 1 :].mean() < 1.5
+    assert (aligned["ndvi"][:, : _LEFT - 1] == 128).all()
     assert model(nir=pixels["nir"]).labels.shape == (180, 240)
-    for number, source in enumerate([shifted, registered]):  # the second is aligned already
+    for number, source in enumerate([registered, shifted, registered / "unregistered.yaml"]):
         assert fieldsense.predict(tmp_path / "m", source / "test", tmp_path / str(number)).frames == 1
     with pytest.raises(InputError, match="registers nir"):
         fieldsense.train(shifted, tmp_path / "n", steps=2, start_from=tmp_path / "m")
@@ -119,7 +122,8 @@ def test_unlabelled_and_unpaired_frames_are_kept(tmp_path):
     ("options", "message"),
     [
         ({"register": "thermal"}, "--register names thermal"),
-        ({"register": "rgb,depth"}, "no camera to register"),
+        ({"register": "rgb"}, "belong to rgb"),
+        ({"register": "depth", "sensors": "depth"}, "Add rgb to --sensors"),
         ({"register": "depth"}, "depth cannot be aligned"),
         ({"per_frame": True}, "Name the camera too"),
         ({"sensors": "ndvi"}, "needs a nir band"),
@@ -129,6 +133,20 @@ def test_a_refusal_leaves_nothing_behind(dataset, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         fieldsense.prepare(dataset, tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_wrong_unit_is_not_hidden_in_a_derived_sensor(dataset, tmp_path):
+    (tmp_path / "d.yaml").write_text(
+        (dataset / "dataset.yaml").read_text().replace("0.001", "1") + f"root: {dataset}"
+    )
+    with pytest.raises(InputError, match="its unit must be wrong"):
+        fieldsense.prepare(tmp_path / "d.yaml", tmp_path / "out", sensors="hha")
+
+
+def test_what_a_sensor_is_outlives_a_second_preparation(registered, tmp_path):
+    fieldsense.prepare(registered, tmp_path / "out")
+    entries = SegmentationData(tmp_path / "out").description.sensors
+    assert (entries["nir"].registration, entries["ndvi"].photo, entries["rgb"].photo) == ("done", False, None)
 
 
 def test_nothing_is_replaced(dataset):

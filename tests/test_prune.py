@@ -3,6 +3,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from test_train import task as training
+from test_train_fusion import store
 from tiny import QUICK, make_dataset
 
 import fieldsense
@@ -10,6 +12,7 @@ from benchmarks import pruning
 from fieldsense.errors import InputError
 from fieldsense.runtime.folder import read_history, read_manifest
 from fieldsense.training import loop
+from fieldsense.training.export import export
 from fieldsense.training.job import Request
 from fieldsense.training.machine import Machine
 from fieldsense.training.operations import operations
@@ -72,6 +75,12 @@ def test_a_pruned_model_is_pruned_again_and_resumes_exactly_after_a_cut(
     size = read_manifest(pruned).pruning.size
     assert operations(whole.network, size) <= 0.9 * operations(load_network(pruned), size)
 
+    whole.manifest = whole.manifest.model_copy(update={"pruning": read_manifest(pruned).pruning})
+    stored = load_network(store(whole, tmp_path / "stored"))
+    torch.testing.assert_close(stored.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
+    module, examples, outputs = whole.exported()
+    export(module, examples[:1], outputs, tmp_path)  # raises if the graph differs
+
     def save_and_stop(run, optimizer, save=loop.Run.save):
         save(run, optimizer)
         if run.pace.steps_taken == 3:
@@ -84,6 +93,19 @@ def test_a_pruned_model_is_pruned_again_and_resumes_exactly_after_a_cut(
             fit(broken.stages(), tmp_path / "broken.checkpoint")
     fit(resumed.stages(), tmp_path / "broken.checkpoint")
     torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0)
+
+
+def test_a_fusion_is_pruned_with_each_expert_still_answering_alone(dataset, tmp_path, monkeypatch):
+    for name in "Graph", "choose", "Segmenter", "Examiner":  # only the closing comparison needs the graphs
+        monkeypatch.setattr(f"fieldsense.training.pruning.task.{name}", lambda *_, **__: None)
+    config = {"pretrained": False, "network": {"expert": "adapnet", "encoder": "test_resnet"}}
+    start = store(training(dataset, config, model="lfc"), tmp_path / "start")
+    fusion = task(start, dataset, 0.2)
+    fit(fusion.stages(), tmp_path / "run.checkpoint")
+    before, after = load_network(start), fusion.network
+    assert operations(after, (96, 64)) <= 0.8 * operations(before, (96, 64))
+    x = torch.randn(1, 3, 64, 96)
+    assert after(None, x).shape == after(x, x).shape == (1, 3, 64, 96)
 
 
 def test_the_baseline_meets_its_target_too(trained, dataset, tmp_path):

@@ -12,7 +12,7 @@ from fieldsense.formats.images import read_image
 from fieldsense.geometry.camera import Camera
 from fieldsense.sensors.alignment import align
 from fieldsense.sensors.spec import Sensor
-from fieldsense.sensors.stereo import disparity, stereo_depth
+from fieldsense.sensors.stereo import disparity, stereo_depth, swapped
 
 CAMERA = Camera(fx=400, fy=400, cx=239.5, cy=79.5, size=(480, 160), baseline=0.2)
 
@@ -68,10 +68,14 @@ def test_blank_or_noisy_pairs_give_no_depth(noise, dtype, shape):
     assert (stereo_depth(left, right, CAMERA) > 0).mean() < 0.02
 
 
+def test_exchanged_eyes_give_no_depth():
+    left, right = wall(12)
+    assert (swapped(left, right), swapped(right, left)) == (False, True)
+    assert not stereo_depth(right, left, CAMERA).any()
+
+
 def test_faults_are_refused():
     left, right = wall(12)
-    with pytest.raises(InputError, match="Swap the two"):
-        stereo_depth(right, left, CAMERA)
     with pytest.raises(InputError, match="240x80 and the right one 240x40"):
         stereo_depth(left, right[:40], CAMERA)
     for camera in None, CAMERA.model_copy(update={"baseline": None}):

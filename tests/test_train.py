@@ -145,6 +145,36 @@ def test_fine_tuning_carries_classes_over_by_name(trained, dataset, tmp_path):
         task(data, {}, start=trained, sensors=["rgb"])
 
 
+def test_a_network_of_other_shapes_is_not_filled_with_the_stored_weights(trained):
+    with pytest.raises(InputError, match="does not fit the configured `network`"):
+        load_network(trained, side_encoder="mobilenetv3_small_075")
+
+
+@pytest.mark.parametrize(
+    ("model", "network", "message"),
+    [
+        ("fast", {"encoder": "dla34", "drop_path": 0}, "fast needs"),
+        ("fast", {"name": "adapnet"}, "cannot be built"),
+        ("ssma", {"encoder": "test_resnet", "skip_channels": 0}, "1 or more"),
+        ("ssma", {"encoder": "test_resnet", "units": "multigrid"}, "laid out as ResNet-50"),
+        ("lfc", {"per_sensor": {"rgb": "fast"}}, "of the form"),
+    ],
+)
+def test_options_that_cannot_hold_are_refused(dataset, model, network, message):
+    with pytest.raises(InputError, match=message):
+        task(dataset, {"pretrained": False, "network": network}, model=model)
+
+
+def test_settling_takes_back_a_favour_to_one_class(trained, dataset):
+    tuned = task(dataset, {"match_areas": 1}, start=trained)
+    biases = [decoder.classify.bias.data for decoder in tuned.network.decoders]
+    for bias in biases:
+        bias[2] += 20
+    favoured = [float(bias[2] - bias[1]) for bias in biases]
+    tuned.settle()
+    assert all(float(bias[2] - bias[1]) < before - 10 for bias, before in zip(biases, favoured, strict=True))
+
+
 def test_weights_that_cannot_be_had_stop_training(dataset, tmp_path):
     with pytest.raises(InputError, match="pretrained: false"):
         fieldsense.train(dataset, tmp_path / "model", config={"network": {"encoder": "mobilenetv2_050"}})

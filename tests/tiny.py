@@ -14,6 +14,7 @@ QUICK = {
     "pretrained": False,
     "device": "cpu",
     "batch_size": 4,
+    "check_frames": 6,
     "network": {"encoder": "mobilenetv3_small_050", "side_encoder": "mobilenetv3_small_050"},
 }
 """A config for `fast` that needs no download and takes quick steps."""

@@ -54,12 +54,13 @@ def demo(
 def check(
     dataset: Dataset,
     sheet: Annotated[Path | None, Option(help="Where to draw the contact sheet.")] = None,
+    sensors: Sensors = None,
     force: Force = False,
 ) -> None:
     """Count a data set, find its faults, and draw a contact sheet."""
     from fieldsense.cli.check import print_audit
 
-    audit = fieldsense.check(dataset, sheet, force)
+    audit = fieldsense.check(dataset, sheet, force, sensors)
     print_audit(audit, Console())
     if audit.errors:
         raise InputError(audit.errors[0])

@@ -1,5 +1,6 @@
 """The `prepare` command."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,7 @@ def prepare(
     if done.registrations:
         from fieldsense.datasets.prepared import UNREGISTERED
 
-        print(f"For a model that takes the frames as the cameras give them, train on {out / UNREGISTERED}")
+        words = shlex.join([str(out / UNREGISTERED), "--sensors", ",".join(done.sensors)])
+        print(f"For a model that registers frames itself: fieldsense train {words} --out MODEL")
     if done.failed:
         raise typer.Exit(1)

@@ -7,11 +7,11 @@ from fieldsense.datasets.description import Description
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
 from fieldsense.sensors import vegetation
-from fieldsense.sensors.derived import ROLES, DepthSettings, Derived, Method
+from fieldsense.sensors.derived import BY_NAME, ROLES, DepthSettings, Derived, Method
 from fieldsense.sensors.spec import Sensor
 
-BY_NAME: dict[str, Method] = {"hha": "hha", "jet": "jet", "ndvi": "ndvi", "evi": "evi", "nrg": "nrg"}
-"""These need no line of YAML."""
+_WIDEST_JET_M = 100
+"""The colours are linear in distance, so a sky at 600 m would leave the street one shade of blue."""
 _USUAL_SOURCES = {"depth": "depth", "left": "rgb", "right": "right", "image": "rgb"}
 
 
@@ -56,9 +56,14 @@ def specify(name: str, recipe: Recipe, sensors: Mapping[str, Sensor], descriptio
             raise InputError(f"{name} needs {wanted}, which {source.name} is not. See {description.path}.")
     fields: dict[str, Any] = {}
     if method in vegetation.CHANNELS:
-        fields = {"channels": vegetation.CHANNELS[method], "whites": _whites(method, given, description)}
+        fields = {"channels": vegetation.CHANNELS[method], "whites": whites_of(method, given, description)}
     elif method not in ("hha", "jet"):
         fields = {"kind": "depth", "channels": 1, "dtype": "float32"}
+    if method == "jet":
+        (low, high), metres = given["depth"].span, given["depth"].kind == "depth"
+        fields["range"] = entry.range or (low, min(high, low + _WIDEST_JET_M) if metres else high)
+    elif entry.range:
+        raise InputError(f"{description.path}: only jet has a `range`. Remove that of {name}.")
     if method == "filled":
         fields["span"] = given["depth"].span
     if method == "monocular":
@@ -80,8 +85,8 @@ def _sources(name: str, method: Method, known: Collection[str], description: Des
     if method in ROLES:
         sources = {role: given.get(role, _USUAL_SOURCES[role]) for role in roles}
     else:
-        at_hand = {role: role for role in roles if role in known and "filtered" not in given} | given
-        sources = {role: at_hand[role] for role in vegetation.sources(method, at_hand).values()}
+        at_hand = {role: role for role in roles if role in known} | given
+        sources = {role: at_hand[role] for role in vegetation.sources(method, at_hand, first=given).values()}
     for role, source in sources.items():
         if source not in known:
             raise InputError(
@@ -101,7 +106,7 @@ def _unfit(method: Method, source: Sensor) -> str | None:
     return None if source.kind == "image" else "an image"
 
 
-def _whites(method: Method, bands: Mapping[str, Sensor], description: Description) -> dict[str, float]:
+def whites_of(method: Method, bands: Mapping[str, Sensor], description: Description) -> dict[str, float]:
     stated = {role: description.entry(band.name).white for role, band in bands.items()}
     if method == "ndvi" and not any(stated.values()) and len({band.dtype for band in bands.values()}) == 1:
         # A ratio of bands of one type does not depend on their full scale.

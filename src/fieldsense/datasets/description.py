@@ -76,7 +76,7 @@ Name = Annotated[str, BeforeValidator(_name)]
 Values = Annotated[tuple[Value, ...], BeforeValidator(lambda given: [_value(v) for v in _listed(given)])]
 
 
-_OF_FILES = {"kind", "scale", "camera", "registration", "white"}
+_OF_FILES = {"kind", "scale", "camera", "registration", "photo", "white"}
 _OF_DEPTH_MODELS = {"model", "output", "pixels", "size"}
 ALIGNED = "done"
 """As a `registration`: the stored frames have been registered already."""
@@ -94,11 +94,13 @@ class SensorEntry(BaseModel):
     scale: PositiveFloat | None = None
     camera: Camera | None = None
     registration: Name | None = None
+    photo: bool | None = None
     white: PositiveFloat | None = None
     derive: Method | None = None
     sources: Annotated[dict[Name, Name] | list[Name], BeforeValidator(_listed_or_mapped)] = Field(
         [], alias="from"
     )
+    range: tuple[float, float] | None = None
     model: Name | None = None
     output: Output | None = None
     pixels: Pixels | None = None
@@ -115,6 +117,8 @@ class SensorEntry(BaseModel):
             raise ValueError(f"`{odd[0]}` describes files, and a derived sensor has none. Remove it.")
         if self.derive != "monocular" and (odd := sorted(given & _OF_DEPTH_MODELS)):
             raise ValueError(f"`{odd[0]}` is for a depth model. Add `derive: monocular`, or remove it.")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("`range` is [low, high].")
         if self.derive == "monocular" and not (self.model and self.output):
             raise ValueError("add `model: FILE.onnx`, and `output: metres` or `output: relative-inverse`.")
         return self

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fieldsense.datasets.description import ALIGNED
 from fieldsense.datasets.labels import LabelTable, class_colors
 from fieldsense.datasets.layout import LABELS
-from fieldsense.datasets.probing import spread
+from fieldsense.datasets.probing import depth_fault, median_depth
 from fieldsense.datasets.rig import Rig, blaming
 from fieldsense.datasets.segmentation import check_mask
 from fieldsense.errors import InputError
@@ -26,7 +26,6 @@ from fieldsense.sensors.sizes import Size, resize_nearest
 from fieldsense.sensors.spec import Reading, Sensor
 
 UNREGISTERED = "unregistered.yaml"
-_PAIRS = 8
 
 
 class Preparer:
@@ -41,10 +40,11 @@ class Preparer:
         stored = [sensor.name for sensor in rig.sensors]
         if odd := [name for name in moving if name not in stored]:
             raise InputError(f"--register names {odd[0]}, but the frames in use are {', '.join(stored)}.")
-        fixed = [s.name for s in rig.sensors if not (s.name in moving or s.camera or s.registration)]
-        if moving and not fixed:
-            raise InputError(f"There is no camera to register {moving[0]} to. Add the main one to --sensors.")
-        self._reference = next(iter(fixed), "")
+        self._reference = self._main_camera(stored) if moving else ""
+        for sensor in (sensor for sensor in rig.sensors if sensor.kind == "depth"):
+            medians = [m for one in rig.probes([sensor]) if (m := median_depth(one[sensor.name]))]
+            if fault := depth_fault(sensor, medians, rig.description):
+                raise InputError(fault)
         self.registrations = {} if per_frame else {name: self._estimate(name) for name in moving}
         self._sizes: set[tuple[Size, tuple[int, int], Size]] = set()
 
@@ -108,11 +108,23 @@ class Preparer:
 
     def _estimate(self, name: str) -> Registration:
         """From the first split alone, so that test frames shape nothing."""
-        rig, pair = self._rig, [self._specs[self._reference], self._specs[name]]
-        both = [paths for paths in rig.files(rig.splits[0]).values() if {self._reference, name} <= {*paths}]
-        files = [{sensor.name: paths[sensor.name] for sensor in pair} for paths in spread(both, _PAIRS)]
-        readings = (rig.readings(rig.load(paths), paths, pair) for paths in files)
+        readings = self._rig.probes([self._specs[self._reference], self._specs[name]])
         return register(((one[self._reference], one[name]) for one in readings), name)
+
+    def _main_camera(self, stored: Sequence[str]) -> str:
+        """Masks and `camera` belong to one view, which must stay. Without them any view will do."""
+        rig = self._rig
+        fixed = [name for name in rig.main_views if name not in self._moving]
+        if rig.description.classes or rig.camera:
+            if "rgb" in rig.main_views and "rgb" in self._moving:
+                raise InputError("The masks and `camera` belong to rgb. Register the other cameras to it.")
+            fixed = fixed[:1]
+        if not (main := next((name for name in fixed if name in stored), None)):
+            raise InputError(
+                f"There is no camera to register {self._moving[0]} to. "
+                f"Add {fixed[0] if fixed else 'the main one'} to --sensors."
+            )
+        return main
 
     def _registered(self, readings: Mapping[str, Reading]) -> dict[str, Registration]:
         present = [name for name in self._moving if name in readings]
@@ -121,13 +133,15 @@ class Preparer:
         return {name: register([(readings[self._reference], readings[name])], name) for name in present}
 
     def _entry(self, sensor: Sensor) -> dict[str, Any]:
+        before = self._rig.description.entry(sensor.name)
         entry = {
             "kind": sensor.kind,
             "scale": sensor.scale if sensor.dtype != "float32" else None,
-            "white": self._rig.description.entry(sensor.name).white,
-            "registration": ALIGNED if sensor.name in self._moving or sensor.registration else None,
+            "white": before.white,
+            "registration": ALIGNED if sensor.name in self._moving or before.registration else None,
+            "photo": sensor.photo if sensor.is_photo or sensor.kind == "depth" else False,
         }
-        return {key: value for key, value in entry.items() if value}
+        return {key: value for key, value in entry.items() if value is not None}
 
     def _camera(self) -> dict[str, Any] | None:
         """None if the frames were cropped differently, since no one camera then fits them."""

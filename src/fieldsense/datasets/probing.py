@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.errors import InputError
+from fieldsense.sensors.derived import BY_NAME
 from fieldsense.sensors.sizes import Size, size_of
 from fieldsense.sensors.spec import Reading, Sensor
 
@@ -21,7 +22,7 @@ Item = TypeVar("Item")
 
 PLAUSIBLE_DEPTH_M = (0.05, 300)
 _PROBED_FRAMES = 24
-_USUAL_SENSORS = ("rgb", "depth", "nir", "thermal", "hha", "jet", "ndvi", "evi", "nrg")
+_USUAL_SENSORS = ("rgb", "depth", "nir", "thermal", *BY_NAME)
 _LABEL_WORDS = re.compile(
     r"label|mask|annot|semantic|instance|panoptic|truth|overlay|(?<![a-z])(gt|seg|ann(?![a-z]))",
     re.IGNORECASE,
@@ -69,6 +70,7 @@ def probe_sensor(name: str, files: Sequence[Path], description: Description) -> 
         channels=3 if colored or (name == "rgb" and not depth) else 1,
         dtype=dtype,
         scale=entry.scale,
+        photo=entry.photo,
         camera=entry.camera and entry.camera.resized(entry.camera.size or size),
         registration=description.registration(name),
     )

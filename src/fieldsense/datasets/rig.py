@@ -1,5 +1,6 @@
 """The sensors of a data set, stored and derived, whether or not its frames have labels."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fieldsense.datasets.derivation import BY_NAME, Recipe, method_of, recipes, specify
+from fieldsense.datasets.derivation import Recipe, method_of, recipes, specify
 from fieldsense.datasets.description import Description
 from fieldsense.datasets.layout import Files, Layout
 from fieldsense.datasets.probing import probe_sensor, span_of, spread
@@ -16,12 +17,15 @@ from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
 from fieldsense.formats.orientation import turn_together
 from fieldsense.sensors.alignment import align, grid_size
-from fieldsense.sensors.derived import Derived, Deriver, lineage
+from fieldsense.sensors.derived import BY_NAME, ROLES, Derived, Deriver, lineage
 from fieldsense.sensors.scale import default_size
 from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading, Sensor
+from fieldsense.sensors.stereo import swapped
 
-_PROBED_ESTIMATES = 8
+log = logging.getLogger(__name__)
+
+_PROBES = 8
 
 
 class Rig:
@@ -52,12 +56,15 @@ class Rig:
         self.sensors = tuple(probed[name][0] for name in self._names)
         self.inputs = tuple(inputs if asked else self._usual(inputs, planned))
 
+        own = {name for name, entry in description.sensors.items() if entry.camera}
+        own |= {name for name in available if description.registration(name)}
+        self.main_views = [name for name in available if name not in own]
+        """The stored sensors, in use or not, that are said to see as the masks and `camera` do."""
+
         # Intrinsics are for the first sensor's frames, even when that sensor is left out.
         self.camera = description.camera
         if self.camera and not self.camera.size:
-            own = {name for name, entry in description.sensors.items() if entry.camera}
-            own |= {name for name in available if description.registration(name)}
-            main = next((name for name in available if name not in own), available[0])
+            main = (self.main_views or available)[0]
             size = (
                 probed[main][1] if main in probed else size_of(layout.decode(main, self._first(main)).pixels)
             )
@@ -70,7 +77,9 @@ class Rig:
         self.derived: tuple[Derived, ...] = ()
         for name, recipe in planned.items():
             known = {sensor.name: sensor for sensor in (*self.sensors, *self.derived)}
-            self.derived += (self._tried(specify(name, recipe, known, description), frames),)
+            self.derived += (self._tried(specify(name, recipe, known, description)),)
+        if not self.camera and any(sensor.method == "hha" for sensor in self.derived):
+            log.warning("%s has no `camera`, so HHA takes the lens to be 64 degrees wide.", description.path)
 
     def files(self, split: str) -> Files:
         """Those of the stored sensors in use, and of `also`. A frame may lack some."""
@@ -95,6 +104,13 @@ class Rig:
             with blaming(paths[sensor.name]):
                 readings[sensor.name] = self._reading(pixels[sensor.name], sensor)
         return readings
+
+    def probes(self, sensors: Sequence[Sensor]) -> Iterator[dict[str, Reading]]:
+        """Readings of a few frames of the first split. A damaged file is named when its frame is read."""
+        names = {sensor.name for sensor in sensors}
+        for paths in spread([p for p in self.files(self.splits[0]).values() if names <= {*p}], _PROBES):
+            with suppress(InputError):
+                yield self.readings(self.load({name: paths[name] for name in names}), paths, sensors)
 
     def _reading(self, pixels: NDArray[Any], sensor: Sensor) -> Reading:
         own = self.sensors[self._names.index(sensor.name)]
@@ -147,19 +163,15 @@ class Rig:
             f"the extension, and here they are {', '.join(f'{p.parent.name}/{p.name}' for p in examples)}."
         )
 
-    def _tried(self, sensor: Derived, frames: Sequence[Mapping[str, Path]]) -> Derived:
+    def _tried(self, sensor: Derived) -> Derived:
         """Estimated depth is made for a few frames, to learn its span and to refuse what gives none."""
         if not sensor.estimated:
             return sensor
         sensors = (*self.sensors, *self.derived, sensor)
         needed = lineage(sensors)[sensor.name]
         stored = [one for one in self.sensors if one.name in needed]
-        derive, samples = Deriver(sensors, self.depth_models, None), []
-        for paths in spread(frames, _PROBED_ESTIMATES):
-            with suppress(InputError):  # a damaged file is named when its frame is read
-                samples.append(
-                    self.readings(self.load({s.name: paths[s.name] for s in stored}), paths, stored)
-                )
+        derive = Deriver(sensors, self.depth_models, None)
+        samples = list(self.probes(stored))
         with blaming(self.description.path):
             sizes = [default_size(grid_size(readings, stored, self.camera)) for readings in samples]
             made = [
@@ -168,6 +180,13 @@ class Rig:
             ]
         if sensor.settings:
             derive.models[sensor.name].check(readings[sensor.sources["image"]] for readings in made)
+        elif 2 * sum(swapped(*(one[sensor.sources[eye]] for eye in ROLES["stereo"])) for one in made) > len(
+            made
+        ):
+            raise InputError(
+                f"The pair of {sensor.name} matches only with left and right exchanged. Swap the two in its "
+                f"`from`, in {self.description.path}."
+            )
         values = [readings[sensor.name][::4, ::4] for readings in made]
         if not any(frame.any() for frame in values):
             raise InputError(

@@ -22,6 +22,13 @@ def claim(path: Path, force: bool = False) -> None:
             raise InputError(f"{path} exists and is not a fieldsense result. Use another name, or --force.")
 
 
+def vacant(out: Path, example: str) -> bool:
+    """Whether a folder is new or empty. Refuses one whose place a finished folder cannot take."""
+    if out.resolve() == Path.cwd() or os.path.ismount(out):
+        raise InputError(f"{out} cannot be replaced in one step. Give --out a folder in it: {out / example}")
+    return not out.exists() or (out.is_dir() and not any(out.iterdir()))
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part of either."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -32,6 +32,10 @@ class Stream(nn.Module):
         context: str = "easpp",
     ) -> None:
         super().__init__()
+        if min(skip_channels, *rates) < 1:
+            raise ValueError("skip_channels and rates are 1 or more")
+        self.options = {"encoder": encoder, "skip_channels": skip_channels, "rates": list(rates)}
+        self.options |= {"units": units, "context": context}
         self.encoder = create_backbone(encoder, pretrained, dropout, units)
         channels4, channels8, channels16 = self.encoder.channels
         self.context = EASPP(channels16, CHANNELS, rates, one_of(CASCADES, context, "context"))
@@ -104,11 +108,8 @@ class AdapNetPP(EncoderDecoder):
         he_init: bool = False,
     ) -> None:
         super().__init__(auxiliary_weights)
-        self.options = {"encoder": encoder, "skip_channels": skip_channels, "rates": list(rates)}
-        self.options |= {"units": units, "context": context, "refine": list(refine)}
-        self.streams = nn.ModuleList(
-            [Stream(encoder, pretrained, skip_channels, rates, dropout, units, context)]
-        )
+        stream = Stream(encoder, pretrained, skip_channels, rates, dropout, units, context)
+        self.options, self.streams = stream.options | {"refine": list(refine)}, nn.ModuleList([stream])
         self.decoder = Decoder(classes, CHANNELS, skip_channels, refine=refine)
         if he_init:
             he_start(self)

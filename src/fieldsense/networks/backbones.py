@@ -86,18 +86,19 @@ class TimmBackbone(nn.Module):
         self.channels = [channels[i] for i in self.taps]
         # Encoders that cannot dilate end at 1/32, and the older of them lose pixels to unpadded layers.
         self.resize = not dilated or strides[-1] != STRIDES[-1]
-        if not self.resize:
-            self._add_multiscale_units(dropout, table)
+        if (self.resize or not self._add_multiscale_units(dropout, table)) and table is MULTIGRID:
+            raise ValueError(f"only an encoder laid out as ResNet-50 takes multigrid units, not {name}")
 
-    def _add_multiscale_units(self, dropout: float, table: Rates) -> None:
+    def _add_multiscale_units(self, dropout: float, table: Rates) -> bool:
         stages = [getattr(self.net, f"layer{i}", []) for i in (1, 2, 3, 4)]
         if [len(units) for units in stages] != RESNET50_DEPTHS or not _is_plain_bottleneck(stages[-1][-1]):
-            return
+            return False
         for (stage, index), rates in table.items():
             unit = stages[stage][index]
             unit.conv2 = MultiscaleConv.split(unit.conv2, unit.bn2, rates)
             unit.bn2, unit.act2 = nn.Identity(), nn.Identity()
         stages[-1][-1].drop_path = nn.Dropout(dropout)
+        return True
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features = self.net(x)

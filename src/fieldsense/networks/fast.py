@@ -11,7 +11,7 @@ from fieldsense.networks.base import SegmentationNetwork, Supervised, by_level, 
 from fieldsense.networks.blocks.conv import ConvBN
 from fieldsense.networks.blocks.easpp import EASPP
 from fieldsense.networks.blocks.ssma import SSMABlock
-from fieldsense.networks.encoders import create_encoder
+from fieldsense.networks.encoders import UnsuitableEncoderError, create_encoder
 
 Pyramid = Sequence[Tensor]
 """Features at each of `STRIDES`."""
@@ -36,7 +36,12 @@ class Stream(nn.Module):
             encoder, pretrained, features_only=True, out_indices=(1, 2, 3, 4), **options
         )
         channels = model.feature_info.channels()
-        if encoder.startswith("mobilenet"):
+        if (strides := tuple(model.feature_info.reduction())) != STRIDES:
+            raise UnsuitableEncoderError(
+                f"The encoder '{encoder}' has its features at strides {strides}, and fast needs {STRIDES}. "
+                "Choose a MobileNet, an EfficientNet or a ResNet."
+            )
+        if encoder.startswith("mobilenet") and hasattr(model.blocks[-1][0], "conv"):
             # Their last layer only widens the features sixfold, for the classifier.
             channels[-1] = model.blocks[-1][0].conv.in_channels
             model.blocks[-1] = nn.Identity()

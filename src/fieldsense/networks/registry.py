@@ -56,6 +56,8 @@ def _over_experts(kind: Builder) -> Builder:
     ) -> Network:
         own, common = _shared_out(kind, sensors, options)
         per_sensor, trained = dict(per_sensor or {}), trained or {}
+        if not all(isinstance(one, Mapping) for one in per_sensor.values()):
+            raise ValueError("per_sensor is of the form {SENSOR: {expert: NAME}}")
         if unknown := [name for name in per_sensor if name not in sensors]:
             raise ValueError(f"per_sensor names {unknown[0]}, but the sensors are {', '.join(sensors)}")
         if len(trained) == len(sensors):  # then nothing else would notice a misspelt option
@@ -123,12 +125,12 @@ _JOINT: dict[str, Builder] = {"ssma": SSMA, "stack": _stack}
 ARCHITECTURES = EXPERTS | _JOINT | EXPERT_FUSIONS
 
 
-def build(name: str, sensors: Sequence[str], classes: int, **options: Any) -> Network:
+def build(name: str, sensors: Sequence[str], classes: int, /, **options: Any) -> Network:
     if name not in ARCHITECTURES:
         raise InputError(f"There is no model named {name}. {suggestion(name, ARCHITECTURES)}")
     try:
         return ARCHITECTURES[name](sensors, classes, **options)
     except InputError:
         raise
-    except (TypeError, ValueError) as error:
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be built with these options: {error}. Correct `network`.") from error

@@ -54,12 +54,11 @@ class SSMA(EncoderDecoder):
         if isinstance(sensors, str) or len(sensors) < 2:
             raise InputError(f"SSMA fuses two or more sensors, but got {sensors!r}. For one, use adapnet++.")
         self.sensors, self.sensor_dropout = tuple(sensors), sensor_dropout
-        self.options = {"encoder": encoder, "skip_channels": skip_channels, "rates": list(rates)}
-        self.options |= {"units": units, "context": context, "refine": list(refine)}
-        self.options |= {"eta": eta, "skip_eta": skip_eta, "fuse_skips": fuse_skips, "attention": attention}
-        self.streams = nn.ModuleList(
+        streams = [
             Stream(encoder, pretrained, skip_channels, rates, dropout, units, context) for _ in sensors
-        )
+        ]
+        self.options, self.streams = streams[0].options | {"refine": list(refine)}, nn.ModuleList(streams)
+        self.options |= {"eta": eta, "skip_eta": skip_eta, "fuse_skips": fuse_skips, "attention": attention}
         self.fusions = nn.ModuleList([SSMABlock(CHANNELS, len(sensors), eta)])
         self.fusions.extend(
             SSMABlock(skip_channels, len(sensors), skip_eta, reduce_kernel=3, norm=False)

@@ -1,7 +1,6 @@
 """The model folder: opened without running anything in it, and written whole or not at all."""
 
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.errors import InputError
+from fieldsense.formats.outputs import vacant
 from fieldsense.runtime.manifest import FORMAT, Manifest
 from fieldsense.sensors.derived import lineage
 from fieldsense.sensors.encoding import encoding_name
@@ -64,9 +64,7 @@ def read_history(folder: Path) -> list[dict[str, Any]]:
 
 def claim_folder(out: Path, force: bool) -> None:
     """Refuse a destination that is in use. Even `force` replaces nothing but a model."""
-    if out.resolve() == Path.cwd() or os.path.ismount(out):
-        raise InputError(f"{out} cannot be replaced in one step. Give --out a folder in it: {out / 'model'}")
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+    if vacant(out, "model"):
         return
     if not (out / MANIFEST).is_file():
         raise InputError(f"{out} exists and is not a model. Give --out a new or empty folder.")

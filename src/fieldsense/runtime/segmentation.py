@@ -114,12 +114,19 @@ class Segmenter:
         readings = self.read({**(frames or {}), **named}, scales)
         result = self.segment(readings, self.monitor.faults(readings, stamp))
         size = working_size(size_of(result.labels), self.manifest.size)
-        if size not in self._rehearsed and (len(readings) > 1 or result.faults):
-            # Compile now what a failure or a recovery would need, so that the robot is not blind then.
+        if size not in self._rehearsed and (len(self.subset(readings)) > 1 or result.faults):
             self._rehearsed.add(size)
-            for left_out in None, *readings:
-                self.segment(readings, {left_out: "rehearsal"} if left_out else {})
+            self._rehearse(readings, size_of(result.labels))
         return result
+
+    def _rehearse(self, readings: Mapping[str, Reading], frame: Size) -> None:
+        """Compile now what a failure or a recovery would need, so that the robot is not blind then."""
+        ready = self.aligned(readings, working_size(frame, self.manifest.size, self._lens_zoom(frame)))
+        whole = self._encode(ready, self.subset(readings), self._camera_for(readings))
+        for failed in None, *ready:
+            pictures = {i: one for i, one in whole.items() if failed not in self._needs[self.inputs[i]]}
+            if pictures:
+                self.graph(_feed(pictures), output_names(tuple(pictures)))
 
     def reset(self) -> None:
         """Forget the earlier frames."""
@@ -183,8 +190,7 @@ class Segmenter:
         if mirrored:
             pictures = {i: mirror(one[:, ::-1].copy(), self._streams[i]) for i, one in pictures.items()}
         subset = tuple(pictures)
-        inputs = {input_name(i): picture[None] for i, picture in pictures.items()}
-        labels, scores = self.graph(inputs, output_names(subset))
+        labels, scores = self.graph(_feed(pictures), output_names(subset))
         temperature = self.manifest.temperatures.get(subset_key(subset), 1)
         used = self.stored([self._streams[i].name for i in subset])
         return Segmentation(
@@ -201,8 +207,7 @@ class Segmenter:
         if failed := {one.name: why for one in estimates if (why := fault(ready[one.name], one))}:
             faults = {**faults, **failed}
             subset = tuple(i for i in subset if self._needs[self.inputs[i]].isdisjoint(failed))
-        camera = self._camera_for(readings)
-        return {i: encode(ready[self.inputs[i]], self._streams[i], camera) for i in subset}, faults
+        return self._encode(ready, subset, self._camera_for(readings)), faults
 
     def aligned(
         self, readings: Mapping[str, Reading], size: Size, only: Collection[str] | None = None
@@ -211,6 +216,11 @@ class Segmenter:
         aligned = align(readings, self.manifest.sensors, self._camera, size)
         given = {name: reading for name, reading in aligned.items() if only is None or name in only}
         return self._derive(given, self._camera_for(readings), only)
+
+    def _encode(
+        self, ready: Mapping[str, Reading], subset: Subset, camera: Camera | None
+    ) -> dict[int, Reading]:
+        return {i: encode(ready[self.inputs[i]], self._streams[i], camera) for i in subset}
 
     def _camera_for(self, readings: Mapping[str, Reading]) -> Camera | None:
         if not self._camera or self._camera.size:
@@ -225,3 +235,7 @@ class Segmenter:
         wanted = trained.resized(working_size(trained.size, self.manifest.size)).fx
         given = self._camera.resized(frame).resized(working_size(frame, self.manifest.size)).fx
         return min(max(wanted / given, 0.67), 1.5)
+
+
+def _feed(pictures: Mapping[int, Reading]) -> dict[str, Reading]:
+    return {input_name(position): picture[None] for position, picture in pictures.items()}

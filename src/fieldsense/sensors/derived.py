@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from fieldsense.geometry.camera import Camera
@@ -25,8 +26,8 @@ ROLES = {
     "monocular": ("image",),
 }
 """What each method reads. A vegetation index reads whichever bands there are."""
-_FARTHEST_JET_M = 100
-"""The colours are linear in distance, so a sky at 600 m would leave the street one shade of blue."""
+BY_NAME: dict[str, Method] = {"hha": "hha", "jet": "jet", "ndvi": "ndvi", "evi": "evi", "nrg": "nrg"}
+"""These need no line of YAML."""
 
 
 class DepthSettings(BaseModel):
@@ -40,11 +41,15 @@ class DepthSettings(BaseModel):
 
 
 class Derived(Sensor):
-    """`sources` names the sensor in each of the method's roles, and `whites` a band's full scale."""
+    """`sources` names the sensor in each of the method's roles, and `whites` a band's full scale.
+
+    `range` holds the values that jet shows as its first and last colour.
+    """
 
     method: Method
     sources: dict[str, str]
     whites: dict[str, PositiveFloat] = Field(default_factory=dict)
+    range: tuple[float, float] = (0, 1)
     settings: DepthSettings | None = None
 
     @property
@@ -105,15 +110,19 @@ class Deriver:
             case "filled":
                 return fill_holes(given["depth"])
             case "jet":
-                source = self._specs[sensor.sources["depth"]]
-                low, high = source.span
-                if source.kind == "image":
-                    return jet(given["depth"], (low, high))
-                return jet(fill_holes(given["depth"]), (low, min(high, low + _FARTHEST_JET_M)))
+                holed = self._specs[sensor.sources["depth"]].kind == "depth"
+                return jet(fill_holes(given["depth"]) if holed else given["depth"], sensor.range)
             case "hha":
                 return hha(given["depth"], camera)
             case "stereo":
                 return stereo_depth(given["left"], given["right"], camera)
             case "monocular":
                 return self.models[sensor.name](given["image"])
-        return vegetation.picture(sensor.method, given, sensor.whites)
+        picture = vegetation.picture(sensor.method, given, sensor.whites)
+        # Where a band is black because its camera does not see, the index would be at one end of its scale.
+        for registration in filter(
+            None, (self._specs[name].registration for name in sensor.sources.values())
+        ):
+            seen, picture = picture, np.full_like(picture, 0 if sensor.method == "nrg" else 128)
+            registration.crop(picture)[:] = registration.crop(seen)
+        return picture

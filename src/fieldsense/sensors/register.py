@@ -79,7 +79,9 @@ def _sizes(views: list[tuple[View, View]]) -> tuple[Size, Size]:
         raise _UnalignedError("there is no pair of frames. Give at least one.")
     if len(sizes) > 1:
         one, another = (" with ".join(map(size_text, pair)) for pair in sizes[:2])
-        raise _UnalignedError(f"one pair is {one} and another is {another}. Give pairs of one rig.")
+        raise _UnalignedError(
+            f"one pair is {one} and another is {another}. Give pairs of one rig, or use --per-frame."
+        )
     if np.max(sizes) > MAX_SIDE:
         raise _UnalignedError(f"a frame is more than {MAX_SIDE} pixels long. Shrink it.")
     return sizes[0]

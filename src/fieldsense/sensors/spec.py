@@ -1,5 +1,6 @@
 """What a sensor delivers, and the one form that its frames take inside the library."""
 
+import re
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ Reading = NDArray[Any]
 """(H, W, C). uint8 for 8-bit images, otherwise finite float32. Depth is in metres, and 0 where unknown."""
 
 _NO_RETURN = 65535
-_MEASURED_PICTURES = "hha", "jet", "ndvi", "evi"
+_MEASUREMENT = re.compile(r"(?<![a-z])(depth|disparity|hha|jet|ndvi|evi)(?![a-z])", re.IGNORECASE)
 
 
 class Sensor(BaseModel):
@@ -34,11 +35,14 @@ class Sensor(BaseModel):
     span: tuple[float, float] = (0, 255)
     camera: Camera | None = None
     registration: Registration | None = None
+    photo: bool | None = None
 
     @property
     def is_photo(self) -> bool:
         """Whether its levels are light. Exposure and haze do not change a picture of depth, or an index."""
-        return self.kind == "image" and self.name.lower() not in _MEASURED_PICTURES
+        return self.kind == "image" and (
+            not _MEASUREMENT.search(self.name) if self.photo is None else self.photo
+        )
 
     def reading(self, pixels: NDArray[Any], scale: float | None = None) -> Reading:
         """Check an (H, W[, C]) frame and convert it. `scale` states the unit of integer depth."""

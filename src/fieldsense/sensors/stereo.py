@@ -33,16 +33,21 @@ def stereo_depth(left: Reading, right: Reading, camera: Camera | None) -> Readin
 
 def disparity(left: Reading, right: Reading) -> NDArray[np.float32]:
     """(H, W): how many pixels further left the right image shows each pixel, and 0 where unknown."""
-    width, height = size = size_of(left)
+    width, _ = size = size_of(left)
     if size_of(right) != size or min(size) < _LEAST_SIDE:
         raise InputError(
             f"The left image is {size_text(size)} and the right one {size_text(size_of(right))}. "
             f"Give a rectified pair of one size, at least {_LEAST_SIDE} pixels a side."
         )
     pair = _greys(left, right)
-    small = _SURVEY_WIDTH, max(round(height * _SURVEY_WIDTH / width), _LEAST_SIDE)
-    reach = _survey(*(cv2.resize(grey, small, interpolation=cv2.INTER_AREA) for grey in pair))
+    if (reach := _survey(pair)) is None:  # one eye may only be stale, which must not stop a robot
+        return np.zeros(pair[0].shape, np.float32)
     return _match(pair[0], pair[1], 16 * math.ceil(reach * width / _SURVEY_WIDTH / 16))
+
+
+def swapped(left: Reading, right: Reading) -> bool:
+    """Whether the pair matches only with its eyes exchanged."""
+    return _survey(_greys(left, right)) is None
 
 
 def _greys(left: Reading, right: Reading) -> list[Reading]:
@@ -56,14 +61,17 @@ def _greys(left: Reading, right: Reading) -> list[Reading]:
     return [np.interp(grey, span, (0, 255)).astype(np.uint8) for grey, span in zip(pair, spans, strict=True)]
 
 
-def _survey(left: Reading, right: Reading) -> float:
-    """The largest disparity worth searching, with a margin."""
+def _survey(pair: list[Reading]) -> float | None:
+    """The largest disparity worth searching, with a margin. None if the eyes seem exchanged."""
+    width, height = size_of(pair[0])
+    small = _SURVEY_WIDTH, max(round(height * _SURVEY_WIDTH / width), _LEAST_SIDE)
+    left, right = (cv2.resize(grey, small, interpolation=cv2.INTER_AREA) for grey in pair)
     found = _match(left, right, _SURVEY_RANGE)
     matched = np.count_nonzero(found) / found.size
     if matched < 0.4:
-        swapped = np.count_nonzero(_match(right, left, _SURVEY_RANGE)) / found.size
-        if swapped > max(0.5, 2 * matched):
-            raise InputError("The stereo pair matches only with left and right exchanged. Swap the two.")
+        exchanged = np.count_nonzero(_match(right, left, _SURVEY_RANGE)) / found.size
+        if exchanged > max(0.5, 2 * matched):
+            return None
     return min(1.2 * float(found.max()) + 2, _SURVEY_RANGE)
 
 

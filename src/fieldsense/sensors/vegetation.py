@@ -29,14 +29,14 @@ _LEAST_DENOMINATOR = 0.1
 """Blue sky takes EVI's denominator through zero, which would flip the sign. Land stays far above this."""
 
 
-def sources(name: str, available: Collection[str]) -> dict[str, str]:
-    """For each band of the index, which of the `available` sensors gives it."""
+def sources(name: str, available: Collection[str], first: Collection[str] = ()) -> dict[str, str]:
+    """For each band of the index, which of the `available` sensors gives it. `first` are preferred."""
     if name not in _BANDS:
         raise InputError(f"{name} is not a vegetation index. Choose from: {', '.join(_BANDS)}.")
     chosen = {}
     for band in _BANDS[name]:
         if found := [sensor for sensor in _SOURCES[band] if sensor in available]:
-            chosen[band] = found[0]
+            chosen[band] = min(found, key=lambda sensor: sensor not in first)
         elif band != "blue":  # EVI has a form without it
             raise InputError(f"{name} needs a {band} band. Add a sensor named {' or '.join(_SOURCES[band])}.")
     return chosen

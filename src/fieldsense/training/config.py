@@ -47,6 +47,7 @@ class Config(Section):
     batch_size: PositiveInt = 16
     device: Literal["cpu", "cuda"] | None = None
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] | None = None
+    check_frames: PositiveInt = 100
     cache_gb: NonNegativeFloat = 2
 
     @classmethod

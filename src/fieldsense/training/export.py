@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -21,6 +21,10 @@ log = logging.getLogger(__name__)
 
 REFERENCE, _INT8 = VARIANTS["onnxruntime-fp32"], VARIANTS["openvino-int8"]
 _SAME_ANSWERS = 0.9999
+_SPARED_LAYERS = 1, 10
+"""With the stem in int8, OpenVINO's answers drift twice as far. A ResNet's first stage is the next worst."""
+_WORTHWHILE = 0.75
+"""A rejected int8 graph gets a second try if it takes less than this share of the floats' time."""
 
 
 class ExportError(RuntimeError):
@@ -69,8 +73,11 @@ def _agrees(got: np.ndarray, wanted: np.ndarray) -> bool:
     return bool(np.mean(got == wanted) >= 0.99)  # ties fall either way
 
 
-def quantise(folder: Path, calibration: Iterable[Arrays], outputs: tuple[str, ...]) -> None:
-    """Write the int8 graph of these outputs, with the ranges that these inputs reach."""
+def quantise(folder: Path, calibration: Iterable[Arrays], outputs: tuple[str, ...], spared: int = 1) -> None:
+    """Write the int8 graph of these outputs, with the ranges that these inputs reach.
+
+    The first `spared` layers stay in floats.
+    """
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF has it look for CUDA
     with redirect_stdout(StringIO()):  # and draws its own progress bars
         import nncf
@@ -83,43 +90,59 @@ def quantise(folder: Path, calibration: Iterable[Arrays], outputs: tuple[str, ..
             # Only light networks need zero points, and with them OpenVINO skews a ResNet's sums.
             preset=nncf.QuantizationPreset("mixed" if _has_depthwise(model) else "performance"),
             # Our matrix products are final scores, not layers.
-            ignored_scope=nncf.Scope(names=_stems(model), types=["MatMul"], validate=False),
+            ignored_scope=nncf.Scope(names=_first_layers(model, spared), types=["MatMul"], validate=False),
             subset_size=len(inputs),
         )
     onnx.save_model(model, folder / _INT8.file)
 
 
 def _has_depthwise(model: onnx.ModelProto) -> bool:
-    return any(field.name == "group" and field.i > 1 for node in model.graph.node for field in node.attribute)
+    kernels = (tensor.dims for tensor in model.graph.initializer if len(tensor.dims) == 4)
+    return any(inputs == 1 < min(outputs, height) for outputs, inputs, height, _ in kernels)
 
 
-def _stems(model: onnx.ModelProto) -> list[str]:
-    """The convolutions that read the inputs. With those in int8, OpenVINO's answers drift twice as far."""
-    unlearnt, stems = {value.name for value in model.graph.input}, []
+def _first_layers(model: onnx.ModelProto, count: int) -> list[str]:
+    """The nodes up to `count` convolutions from an input."""
+    depths, names = {value.name: 0 for value in model.graph.input}, []
     for node in model.graph.node:
-        if node.op_type != "Shape" and not unlearnt.isdisjoint(node.input):
-            if node.op_type == "Conv":
-                stems.append(node.name)
-            else:
-                unlearnt.update(node.output)
-    return stems
+        if node.op_type != "Shape" and (before := [depths[name] for name in node.input if name in depths]):
+            depths |= dict.fromkeys(node.output, max(before) + (node.op_type == "Conv"))
+            if max(before) < count and depths[node.output[0]]:
+                names.append(node.name)
+    return names
 
 
 def try_variants(
-    folder: Path, probe: Probe, scores: Callable[[Graph], Sequence[float]], tolerance: float
+    folder: Path,
+    probe: Probe,
+    scores: Callable[[Graph], Sequence[float]],
+    tolerance: float,
+    write_int8: Callable[[int], None],
 ) -> dict[str, Trial]:
-    """Score and time each variant that runs here. It is kept if no score falls by more than `tolerance`."""
+    """Score and time each variant that runs here. It is kept if no score falls by more than `tolerance`.
+
+    `write_int8` is `quantise`, given how many layers stay in floats.
+    """
     reference = scores(Graph(folder, REFERENCE))
-    trials = {}
-    for name, variant in VARIANTS.items():
-        if not (folder / variant.file).exists() or not variant.runs_here():
-            continue
-        graph = Graph(folder, variant)
-        if measured := probe.measure(graph):
-            # Another engine at the same precision needs no second opinion, and is the slowest to give one.
-            same = variant == REFERENCE or (variant.precision == "fp32" and measured[0] >= _SAME_ANSWERS)
-            loss = 0 if same else float(np.subtract(reference, scores(graph)).max())
-            trials[name] = Trial(loss=loss, agreement=measured[0], ms=measured[1], kept=loss <= tolerance)
-    if not any(trial.kept for name, trial in trials.items() if VARIANTS[name].file == _INT8.file):
-        (folder / _INT8.file).unlink(missing_ok=True)
-    return trials
+
+    def tried(file: str) -> Iterator[tuple[str, Trial]]:
+        for variant in (one for one in VARIANTS.values() if one.file == file and one.runs_here()):
+            graph = Graph(folder, variant)
+            if measured := probe.measure(graph):
+                agreement, ms = measured
+                # Another engine at the same precision needs no second opinion, and is slow to give one.
+                same = variant == REFERENCE or (variant.precision == "fp32" and agreement >= _SAME_ANSWERS)
+                loss = 0 if same else float(np.subtract(reference, scores(graph)).max())
+                yield variant.name, Trial(loss=loss, agreement=agreement, ms=ms, kept=loss <= tolerance)
+
+    floats = dict(tried(REFERENCE.file))
+    worthwhile_ms = _WORTHWHILE * min(trial.ms for trial in floats.values() if trial.kept)
+    for spared in _SPARED_LAYERS:
+        write_int8(spared)
+        int8 = dict(tried(_INT8.file))
+        quickest = min(int8.values(), key=lambda trial: trial.ms, default=None)
+        if not quickest or quickest.kept or quickest.ms > worthwhile_ms:
+            break
+    if not any(trial.kept for trial in int8.values()):
+        (folder / _INT8.file).unlink()
+    return floats | int8

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Protocol
@@ -140,9 +141,9 @@ def _package(task: Task, folder: Path) -> Manifest:
     probe = Probe(examples[0], outputs[:1], Graph(folder, REFERENCE)(examples[0], outputs[:1])[0])
     probe.save(folder)
     log.info("Calibrating int8, and checking each engine on validation data.")
-    quantise(folder, task.calibration(), task.usual_outputs)
+    write_int8 = partial(quantise, folder, list(task.calibration()), task.usual_outputs)
     found = {
-        "variants": try_variants(folder, probe, task.scores, task.tolerance),
+        "variants": try_variants(folder, probe, task.scores, task.tolerance, write_int8),
         "machine": machine_id(),
         "parameters": sum(weight.numel() for weight in network.parameters()),
     }

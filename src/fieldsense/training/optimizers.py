@@ -73,12 +73,20 @@ def _orthogonalised(x: Tensor) -> Tensor:
 
 
 def make_optimizer(
-    module: nn.Module, config: Config, machine: Machine, factor: float = 1, encoder_rate: float | None = None
+    module: nn.Module,
+    config: Config,
+    machine: Machine,
+    factor: float = 1,
+    encoder_rate: float | None = None,
+    encoder: str = "encoder",
 ) -> torch.optim.Optimizer:
-    """`factor` scales the configured rate, and `encoder_rate` replaces the encoders' share of it."""
+    """`factor` scales the configured rate. `encoder_rate` replaces the share for modules named `encoder`."""
     rate, muon = config.learning_rate * factor, config.optimizer == "muon"
-    groups = _groups(module, rate, rate * (encoder_rate or config.encoder_rate), config.weight_decay, muon)
+    slow = encoder, rate * (encoder_rate or config.encoder_rate)
+    groups = _groups(module, rate, slow, config.weight_decay, muon)
     if config.optimizer == "sgd":
+        for group in groups:  # momentum multiplies SGD's decay, unlike AdamW's
+            group["weight_decay"] *= 1 - _MOMENTUM
         return torch.optim.SGD(groups, momentum=_MOMENTUM)
     if not muon:
         return torch.optim.AdamW(groups, eps=1e-10, fused=True)
@@ -88,9 +96,9 @@ def make_optimizer(
 
 
 def _groups(
-    module: nn.Module, rate: float, encoder_rate: float, weight_decay: float, orthogonal: bool
+    module: nn.Module, rate: float, slow: tuple[str, float], weight_decay: float, orthogonal: bool
 ) -> list[dict[str, Any]]:
-    """Trainable parameters by rate, decay and kind of step. Those below an `encoder` take `encoder_rate`."""
+    """Trainable parameters by rate, decay and kind of step. `slow` names a module, and gives its rate."""
     # Convolutions with a bias are gates and classifiers, whose scale should be theirs to choose.
     mixing = {
         conv.weight
@@ -100,7 +108,7 @@ def _groups(
     groups = defaultdict(list)
     for name, weight in module.named_parameters():
         if weight.requires_grad:
-            peak = encoder_rate if "encoder" in name.split(".") else rate
+            peak = slow[1] if slow[0] in name.split(".") else rate
             groups[peak, weight_decay * (weight.ndim > 1), orthogonal and weight in mixing].append(weight)
     return [
         {"params": weights, "lr": peak, "peak_lr": peak, "weight_decay": decay, "orthogonal": muon}

@@ -38,12 +38,16 @@ def load_network(
                 for axis, each in axes.items():
                     shapes[key][axis] += each * (len(new) - len(old))
             fit_shapes(network, shapes)
+        if odd := stored.keys() ^ network.state_dict().keys():
+            raise LookupError(min(odd))
         for key, tensor in network.state_dict().items():
             if key in growth:
                 source = _places(stored[key], growth[key], len(old), old_rows)
                 tensor[_places(tensor, growth[key], len(new), new_rows)] = stored[key][source]
-            else:
+            elif tensor.shape == stored[key].shape:  # `copy_` would broadcast
                 tensor.copy_(stored[key])
+            else:
+                raise LookupError(key)
     except (OSError, SafetensorError, LookupError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged, or does not fit the configured `network`. Copy it again, or remove that key."

@@ -1,5 +1,6 @@
 """The `check` verb."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +11,21 @@ from fieldsense.errors import InputError
 from fieldsense.formats.images import write_image
 from fieldsense.formats.outputs import claim
 from fieldsense.reports.contact_sheet import contact_sheet
+from fieldsense.workflows.options import names
 
 
-def check(dataset: Path | str, sheet: Path | str | None = None, force: bool = False) -> Audit:
+def check(
+    dataset: Path | str,
+    sheet: Path | str | None = None,
+    force: bool = False,
+    sensors: str | Sequence[str] | None = None,
+) -> Audit:
     """Read a whole data set, collect all that is wrong with it, and draw a contact sheet.
 
     Faults in files are returned in `errors`. A description or a layout that cannot be understood raises
     InputError, since nothing can be read without it.
     """
-    data = SegmentationData(dataset)
+    data = SegmentationData(dataset, names(sensors))
     path = _sheet_path(data, sheet)
     claim(path, force)
     result, surveys = audit(data)

@@ -68,7 +68,13 @@ def open_examiner(
     description = load_description(dataset)
     segmenter = open_model(Path(model), engine, None, callers(), description=description)
     data = SegmentationData(dataset, chosen_sensors(segmenter, sensors))
-    split = split or next((name for name in ("test", "val") if name in data.splits), None)
+    if data.derived:
+        raise InputError(
+            f"{model} learnt from files of {data.derived[-1].name}, which {data.root} would have to compute. "
+            f"Write them with `fieldsense prepare --sensors {','.join(data.inputs)}`, and give the result."
+        )
+    present = [name for name in ("test", "val") if name in data.splits]
+    split = split or next(filter(data.frames, present), next(iter(present), None))
     if split is None:
         raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
     frames = data.frames(split)

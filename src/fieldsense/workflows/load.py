@@ -1,6 +1,6 @@
 """Opening a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,12 +57,14 @@ def open_model(
 def chosen_sensors(model: Segmenter, asked: str | Sequence[str] | None) -> tuple[str, ...]:
     """The sensors to read for `--sensors`, which may name derived ones."""
     chosen = model.stored(names(asked) or model.sensors)
-    if not model.subset(chosen):
-        enough = (",".join(some) for some in model.choices(model.sensors))
-        raise InputError(
-            f"The model cannot work from {' and '.join(chosen)}. Give --sensors {' or '.join(enough)}."
-        )
+    check_enough(model, chosen)
     return chosen
+
+
+def check_enough(model: Segmenter, given: Collection[str]) -> None:
+    if not model.subset(given):
+        enough = (" with ".join(some) for some in model.choices(model.sensors))
+        raise InputError(f"The model cannot work from {' and '.join(given)}. Give it {' or '.join(enough)}.")
 
 
 def _as_mounted(sensor: Sensor, description: Description) -> Sensor:

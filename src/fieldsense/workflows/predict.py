@@ -26,7 +26,7 @@ from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
-from fieldsense.workflows.load import chosen_sensors, open_model
+from fieldsense.workflows.load import check_enough, chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +83,8 @@ def predict(
     chosen = chosen_sensors(segmenter, sensors)
     segmenter.check_names(scales or {})
     layout = description and description.layout
+    if description and not isinstance(layout, Public) and source.parent.is_file():  # FILE.yaml/SPLIT
+        source = description.root / source.name
     public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
     count = len(public) or count_frames(source, chosen)
     workers = segmenter.graph.callers = min(callers(threads), count or 1)
@@ -126,6 +128,7 @@ class _Worker:
             return _Job(frame, failure=str(error))
         try:
             readings = self._model.read(pixels, {**dict(self._units(pixels)), **self._scales})
+            check_enough(self._model, readings)
         except InputError as error:
             return _Job(frame, failure=_blame(frame, error))
         return _Job(frame, readings, self._model.monitor.dead(readings))

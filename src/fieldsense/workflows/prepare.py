@@ -13,6 +13,7 @@ from fieldsense.datasets.public import Public, among_public_files
 from fieldsense.datasets.rig import Rig
 from fieldsense.engines.variants import cores
 from fieldsense.errors import InputError
+from fieldsense.formats.outputs import vacant
 from fieldsense.reports.progress import tracked
 from fieldsense.sensors.registration import Registration
 from fieldsense.streams.parallel import map_ahead
@@ -58,6 +59,9 @@ def prepare(
     for name, registration in preparer.registrations.items():
         log.info("Registered %s. Its matches lie %.2f pixels from the warp.", name, registration.error_px)
 
+    for sensor in (sensor for sensor in rig.derived if sensor.method == "jet"):
+        log.info("%s is coloured over `range: [%.6g, %.6g]`.", sensor.name, *sensor.range)
+
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.resolve().parent) as scratch:
         new = Path(scratch, "new")
@@ -80,9 +84,13 @@ def prepare(
 
 def _frames(rig: Rig, splits: Sequence[str]) -> list[tuple[str, str, Mapping[str, Path]]]:
     """The split, the name and the files of each that has any sensor."""
-    keys = [*(sensor.name for sensor in rig.sensors), LABELS]
+    stored = [sensor.name for sensor in rig.sensors]
+    # A public data set's other splits may have masks with nothing in them.
+    keys = {split: stored + [LABELS] * (split in rig.splits) for split in splits}
     frames = [
-        (split, name, paths) for split in splits for name, paths in rig.layout.files(split, keys).items()
+        (split, name, paths)
+        for split in splits
+        for name, paths in rig.layout.files(split, keys[split]).items()
     ]
     if not rig.description.classes and any(LABELS in paths for *_, paths in frames):
         raise InputError(
@@ -94,7 +102,7 @@ def _frames(rig: Rig, splits: Sequence[str]) -> list[tuple[str, str, Mapping[str
 
 def _claim(out: Path) -> None:
     """Nothing is ever replaced, since labels may have been added to an earlier result."""
-    if out.resolve() == Path.cwd() or (out.exists() and not (out.is_dir() and not any(out.iterdir()))):
+    if not vacant(out, "prepared"):
         raise InputError(f"{out} is in use. Give --out a new or empty folder.")
     if among_public_files(out):
         raise InputError(f"{out} is among a data set's own frames. Give --out another folder.")

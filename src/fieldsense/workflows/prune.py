@@ -56,7 +56,7 @@ def prune(
     from fieldsense.training.machine import Machine
     from fieldsense.training.pruning.task import PruningTask
 
-    settings = PruningTask.config_type.read(config)
+    settings = PruningTask.config_type.read(config).model_copy(update={"experts": {}})  # it holds its own
     request = Request(
         dataset=Path(dataset),
         out=Path(out),

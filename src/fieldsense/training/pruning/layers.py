@@ -28,9 +28,9 @@ class Spread(nn.Module):
         return F.pad(x, (0, 0, 0, 0, 0, 1))[:, self.places]
 
 
-def add_spread(layer: nn.Module) -> None:
+def add_spread(layer: nn.Module, width: int | None = None) -> None:
     """Let `layer` lose outputs on its own. The names of its weights stay as they are."""
-    spread = layer.spread = Spread(layer.get_parameter("weight").shape[output_axis(layer)])
+    spread = layer.spread = Spread(width or layer.get_parameter("weight").shape[output_axis(layer)])
     layer.register_forward_hook(lambda _, __, output: spread(output))
 
 
@@ -73,8 +73,8 @@ def keep_outputs(layer: nn.Module, kept: Tensor) -> None:
 def fit_shapes(network: nn.Module, shapes: Mapping[str, Sequence[int]]) -> None:
     """Narrow a network as built, so that it can load a pruned state of these shapes."""
     for path, layer in list(network.named_modules()):
-        if f"{path}.spread.places" in shapes:
-            add_spread(layer)
+        if places := shapes.get(f"{path}.spread.places"):
+            add_spread(layer, places[0])
         if resizable(layer) and (tensors := _tensors(layer)):
             _replace(layer, {n: x[tuple(map(slice, shapes[f"{path}.{n}"]))] for n, x in tensors.items()})
 

@@ -14,7 +14,7 @@ Side = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
 
 UPNET: dict[str, Any] = {
     "optimizer": "sgd",
-    # The paper's 1e-9 suits a loss summed over a crop's 672x320 pixels. Ours is their mean.
+    # The paper's 1e-9 suits a loss summed over pixels, which are 672x320 in our crops. Ours is their mean.
     "learning_rate": 2.15e-4,
     "batch_size": 1,
     "augmentation": {
@@ -59,6 +59,7 @@ _WHOLE_RUN = {
     "device",
     "precision",
     "cache_gb",
+    "check_frames",
     "experts",
     "per_model",
 }
@@ -83,6 +84,13 @@ class SegmentationConfig(Config):
     experts: dict[str, Path] = Field(default_factory=dict)
     per_model: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
+    @classmethod
+    def read(cls, source: Path | str | dict[str, Any] | None, recipe: str | None = None) -> Self:
+        config = super().read(source, recipe)
+        for name in config.per_model:
+            config.for_model(name)
+        return config
+
     def for_model(self, name: str) -> Self:
         """The settings of the stages that train this architecture, on its own or as an expert."""
         own = self.per_model.get(name, {})
@@ -93,6 +101,8 @@ class SegmentationConfig(Config):
     @field_validator("per_model")
     @classmethod
     def _known(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if "stack" in settings:
+            raise ValueError("stack trains as its expert does. Name that instead.")
         if unknown := [name for name in settings if name not in ARCHITECTURES]:
             raise ValueError(f"there is no model named {unknown[0]}. {suggestion(unknown[0], ARCHITECTURES)}")
         return settings

@@ -29,7 +29,8 @@ def enlarged_argmax(logits: Tensor, stride: int) -> Tensor:
     neighbours, and only the labels are then put in their places: a third of the time.
     """
     if stride == 1:
-        return logits.argmax(1).to(torch.uint8)
+        # Flat, so that engines put the classes outermost. Across a short innermost axis it is far slower.
+        return logits[0].flatten(1).argmax(0).to(torch.uint8).view(1, *logits.shape[2:])
     padded = F.pad(logits, (1, 1, 1, 1), mode="replicate")[0]
     halves = slice(None, -1), slice(1, None)
     corners = torch.stack([padded[:, rows, columns] for rows in halves for columns in halves], dim=1)

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from fieldsense.datasets.derivation import whites_of
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.runtime.folder import depth_models
 from fieldsense.runtime.manifest import MAX_SENSORS, Manifest
+from fieldsense.sensors.derived import Derived
+from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.segmentation.start import as_learnt
 
@@ -38,13 +41,27 @@ def manifest_fields(
 ) -> dict[str, Any]:
     models = [start] if start else experts
     known = {sensor.name: sensor for model in models for sensor in (*model.sensors, *model.derived)}
-    sensors, derived = (
-        tuple(as_learnt(one, known[one.name]) if one.name in known else one for one in some)
-        for some in (data.sensors, data.derived)
-    )
-    if start and start.derived:
-        return {"sensors": sensors, "derived": (*derived, *start.derived), "inputs": start.inputs}
-    return {"sensors": sensors, "derived": derived, "inputs": data.inputs if derived else ()}
+    sensors = tuple(as_learnt(one, known[one.name]) if one.name in known else one for one in data.sensors)
+    derived = tuple(_as_derived_before(one, known.get(one.name)) for one in data.derived)
+    if not (start and start.derived):
+        return {"sensors": sensors, "derived": derived, "inputs": data.inputs if derived else ()}
+    now = {sensor.name: sensor for sensor in (*start.derived, *sensors, *derived)}
+    for one in start.derived:
+        bands = {role: now[name] for role, name in one.sources.items()}
+        if one.whites and any(
+            band.dtype != known[band.name].dtype or data.description.entry(band.name).white
+            for band in bands.values()
+        ):
+            one = one.model_copy(update={"whites": whites_of(one.method, bands, data.description)})
+        derived += (one,)
+    return {"sensors": sensors, "derived": derived, "inputs": start.inputs}
+
+
+def _as_derived_before(sensor: Derived, before: Sensor | None) -> Derived:
+    """An expert keeps the colours that it learnt, whatever range this data set has."""
+    if isinstance(before, Derived) and before.method == sensor.method:
+        sensor = sensor.model_copy(update={"range": before.range})
+    return as_learnt(sensor, before) if before else sensor
 
 
 def depth_model_files(request: Request, start: Manifest | None, data: SegmentationData) -> Mapping[str, Path]:

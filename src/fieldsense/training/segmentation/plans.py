@@ -38,6 +38,7 @@ class Plan:
     frozen: Sequence[nn.Module] = ()
     model: str = ""
     output: int | None = None
+    encoder: str = "encoder"
 
 
 def plans(
@@ -121,6 +122,7 @@ def _ssma(network: SSMA, classes: int, config: SegmentationConfig, fine_tuning: 
         7 / 8,
         0.4 + 0.5 * count,
         model="ssma",
+        encoder="streams" if thesis else "encoder",  # the thesis counts eASPP as the encoder's
     )
     decoder = Plan(
         "decoder",

@@ -63,7 +63,7 @@ def as_learnt(sensor: AnySensor, before: Sensor) -> AnySensor:
     """A sensor for a network that has trained before. It keeps the span that it knows, if the frames fit."""
     if sensor.kind != before.kind:
         raise InputError(
-            f"{sensor.name} is {sensor.kind} here, but {before.kind} in the model. Remove --from."
+            f"{sensor.name} is {sensor.kind} here, but {before.kind} in the model. Correct its `kind`."
         )
     (low, high), margin = before.span, (before.span[1] - before.span[0]) / 10
     comparable = sensor.kind == "depth" or sensor.dtype == before.dtype

@@ -52,7 +52,7 @@ log = logging.getLogger(__name__)
 
 _THESIS_SIZE = 768, 384
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 60, 600, 20_000
-_CURVE_FRAMES, _CALIBRATION_FRAMES, _CHECK_FRAMES = 24, 32, 100
+_CURVE_FRAMES, _CALIBRATION_FRAMES = 24, 32
 
 
 class SegmentationTask:
@@ -72,7 +72,7 @@ class SegmentationTask:
         experts = reused_experts(request, data)
         learnt = start or next(iter(experts.values()), None)
         size = working_size(usual, learnt.size) if learnt else default_size(usual)
-        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" else size)
+        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" and not start else size)
         self._frame_size = working_size(usual, size)
         warn_of_other_scales(experts, usual, self._frame_size)
         self._depth_models = depth_model_files(request, start, data)
@@ -104,7 +104,8 @@ class SegmentationTask:
         derive = Deriver([*manifest.sensors, *manifest.derived], self._depth_models, threads=1)
         self._train = Frames(data, train, manifest, derive, room)
         self._train.fill()
-        self._curve = Frames(data, spread(self._val, _CURVE_FRAMES), manifest, derive, room)
+        self._checked = spread(self._val, config.check_frames)
+        self._curve = Frames(data, spread(self._checked, _CURVE_FRAMES), manifest, derive, room)
         log.info(
             "Training %s on %s at %s: %d frames, %d for validation. %s.",
             self.manifest.architecture.name,
@@ -116,6 +117,7 @@ class SegmentationTask:
         return [self._stage(number, plan) for number, plan in enumerate(self._plans)]
 
     def settle(self) -> None:
+        """Only a whole `fast`: a fusion has learnt its experts' scores as they are."""
         strength = self._request.config.for_model(self.manifest.architecture.name).match_areas
         if strength and isinstance(self.network, Fast):
             quick = (self._machine.device, self._machine.precision) == ("cpu", "bf16-mixed")
@@ -133,19 +135,19 @@ class SegmentationTask:
         return EverySubset(self.network), [whole, odd], outputs
 
     def calibration(self) -> Iterator[Arrays]:
-        return (_inputs(self._train, i) for i in spread(range(len(self._train)), _CALIBRATION_FRAMES))
+        count = min(_CALIBRATION_FRAMES, self._request.config.check_frames)
+        return (_inputs(self._train, i) for i in spread(range(len(self._train)), count))
 
     def scores(self, graph: Graph) -> list[float]:
         """With all sensors and with each alone: a variant must hold when one fails, too."""
         model = Segmenter(self.manifest, graph)
         choices = dict.fromkeys([model.sensors, *(model.stored([name]) for name in model.inputs)])
-        examiner = Examiner(model, self._data, spread(self._val, _CHECK_FRAMES))
+        examiner = Examiner(model, self._data, self._checked)
         return list(examiner.subset_scores(list(choices)).values())
 
     def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
         graph = Graph(folder, choose(folder, manifest), callers=callers())
-        frames = spread(self._val, _CHECK_FRAMES)
-        found = temperatures(Examiner(Segmenter(manifest, graph), self._data, frames))
+        found = temperatures(Examiner(Segmenter(manifest, graph), self._data, self._checked))
         manifest = manifest.model_copy(update={"temperatures": found})
         examiner = Examiner(Segmenter(manifest, graph), self._data, self._val)
         evaluation = examiner.evaluate(str(self._request.out), "val", degradations=False)
@@ -175,7 +177,13 @@ class SegmentationTask:
             ),
             loss=loss,
             optimizer=partial(
-                make_optimizer, plan.network, config, self._machine, plan.rate, plan.encoder_rate
+                make_optimizer,
+                plan.network,
+                config,
+                self._machine,
+                plan.rate,
+                plan.encoder_rate,
+                plan.encoder,
             ),
             score=partial(self._curve_score, plan),
             schedule=config.schedule,

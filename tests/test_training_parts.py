@@ -18,6 +18,7 @@ from fieldsense.training.depthwise import quick_depthwise
 from fieldsense.training.machine import Machine
 from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.pace import Pace, split_steps
+from fieldsense.training.reach import note_extents, silence_unreached
 from fieldsense.training.segmentation.areas import area_offsets
 from fieldsense.training.segmentation.batches import Batches, Frames
 from fieldsense.training.segmentation.config import Loss, SegmentationConfig
@@ -203,3 +204,15 @@ def test_offsets_undo_a_favour_to_one_class_and_leave_an_absent_one():
     offsets = area_offsets([favoured], [honest.argmax(0)])
     assert offsets.tolist() == pytest.approx([0, 0, -1.5, 0], abs=0.02)
     assert not area_offsets([favoured[:, :0]], [honest.argmax(0)[:0]]).any()
+
+
+def test_taps_that_no_crop_reached_fall_silent_and_crops_keep_their_answer():
+    torch.manual_seed(0)
+    wide, frozen = (torch.nn.Conv2d(2, 2, 3, padding=4, dilation=4) for _ in range(2))
+    network, crop, seen = torch.nn.Sequential(wide, frozen), torch.randn(1, 2, 4, 5), {}
+    before = network(crop)
+    note_extents(seen, network, [frozen], lambda: network(crop))
+    silence_unreached(seen)
+    assert (wide.weight[0, 0] != 0).tolist() == [[False] * 3, [True] * 3, [False] * 3]
+    assert frozen.weight.all()
+    torch.testing.assert_close(network(crop), before)

@@ -17,7 +17,7 @@ from fieldsense.training.segmentation.batches import Frames
 from fieldsense.training.segmentation.graph import normalise
 
 _FRAMES, _SCORES_A_FRAME = 96, 50_000
-_ROUNDS, _RATE = 40, 0.3
+_ROUNDS, _RATE = 40, 0.2
 _CHANCE_PIXELS = 10
 """Added to both areas, so that a class that was hardly sampled is hardly moved."""
 
@@ -46,8 +46,14 @@ def area_offsets(scores: Sequence[Tensor], labels: Sequence[Tensor]) -> Tensor:
     count = logits.shape[1]
     areas, offsets = torch.cat(list(labels)).bincount(minlength=count), torch.zeros(count)
     present = areas > 0
-    for _ in range(_ROUNDS if present.any() else 0):
+    if not present.any():
+        return offsets
+    # Steps follow the scores' own spread, and halve when a class overshoots. Fixed ones would swing for ever.
+    steps, last = torch.full((count,), _RATE * float(logits.std(dim=1).mean())), torch.zeros(count)
+    for _ in range(_ROUNDS):
         claimed = (logits + offsets).max(dim=1).indices.bincount(minlength=count)
-        offsets += _RATE * ((areas + _CHANCE_PIXELS) / (claimed + _CHANCE_PIXELS)).log()
+        lack = ((areas + _CHANCE_PIXELS) / (claimed + _CHANCE_PIXELS)).log().clamp(-1, 1)
+        steps, last = torch.where(lack * last < 0, steps / 2, steps * 1.1), lack
+        offsets += steps * lack
         offsets = (offsets - offsets[present].median()) * present
     return offsets

@@ -38,6 +38,7 @@ from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
 from fieldsense.training.optimizers import make_optimizer
+from fieldsense.training.reach import Extents, note_extents, silence_unreached
 from fieldsense.training.segmentation.areas import match_areas
 from fieldsense.training.segmentation.batches import Batches, Frames
 from fieldsense.training.segmentation.config import SegmentationConfig
@@ -117,7 +118,12 @@ class SegmentationTask:
         return [self._stage(number, plan) for number, plan in enumerate(self._plans)]
 
     def settle(self) -> None:
-        """Only a whole `fast`: a fusion has learnt its experts' scores as they are."""
+        seen: Extents = {}
+        for plan in self._plans:
+            crops = [torch.zeros(1, 3, *self._crop(plan)[::-1])] * len(plan.positions)
+            note_extents(seen, plan.network, plan.frozen, partial(plan.network, *crops))
+        silence_unreached(seen)
+        # Only a whole `fast`: a fusion has learnt its experts' scores as they are.
         strength = self._request.config.for_model(self.manifest.architecture.name).match_areas
         if strength and isinstance(self.network, Fast):
             quick = (self._machine.device, self._machine.precision) == ("cpu", "bf16-mixed")
@@ -170,7 +176,7 @@ class SegmentationTask:
                 self._pixels,
                 plan.positions,
                 max(round(config.batch_size * plan.batch), 1),
-                config.crop or _default_crop(self._frame_size, whole=config.recipe == "thesis"),
+                self._crop(plan),
                 config.augmentation,
                 config.rare,
                 (self._request.seed, number),
@@ -191,6 +197,10 @@ class SegmentationTask:
             cost=plan.cost,
             frozen=plan.frozen,
         )
+
+    def _crop(self, plan: Plan) -> Size:
+        config = self._request.config.for_model(plan.model)
+        return config.crop or _default_crop(self._frame_size, whole=config.recipe == "thesis")
 
     def _curve_score(self, plan: Plan) -> dict[str, float]:
         matrices = []

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tiny_public as public
 from PIL import Image
-from tiny import QUICK, real_data, save
+from tiny import QUICK, on_one_engine, real_data, save
 
 import fieldsense
 from fieldsense.datasets.description import enclosing_description
@@ -286,7 +286,7 @@ def test_predict_needs_no_labels_and_never_writes_among_them(make, trained, tmp_
 
 def test_train_evaluate_and_predict_agree_on_cityscapes(make, tmp_path):
     file, model = variant(make("cityscapes"), "variant: 19"), tmp_path / "model"
-    manifest = fieldsense.train(file, model, steps=20, config=QUICK)
+    manifest = on_one_engine(fieldsense.train, file, model, steps=20, config=QUICK)
     assert (len(manifest.classes), manifest.camera.baseline) == (19, 0.209313)
     evaluation = fieldsense.evaluate(model, file, degradations=False)
     assert fieldsense.predict(model, file / "val", tmp_path / "out").frames == 2

@@ -9,7 +9,7 @@ import onnx
 import onnx.parser
 import pytest
 from test_train import task
-from tiny import QUICK, make_dataset, save
+from tiny import QUICK, make_dataset, on_one_engine, save
 
 import fieldsense
 from fieldsense import InputError
@@ -65,7 +65,7 @@ def derived_model(tmp_path_factory):
     root = make_dataset(folder / "data", ("rgb", "nir"), {"train": 12, "val": 3, "test": 3}, (96, 64))
     depth_model(root / "d.onnx")
     describe(root, "{depth: {derive: monocular, model: d.onnx, output: metres, pixels: 0..255}}")
-    fieldsense.train(root, folder / "model", sensors="rgb,hha,ndvi", steps=60, config=QUICK)
+    on_one_engine(fieldsense.train, root, folder / "model", sensors="rgb,hha,ndvi", steps=60, config=QUICK)
     (root / "d.onnx").unlink()  # the model has its own copy
     return describe(root, "{}"), folder / "model"
 

@@ -5,7 +5,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from tiny import QUICK, make_dataset, real_data, save
+from tiny import QUICK, make_dataset, on_one_engine, real_data, save
 from typer.testing import CliRunner
 
 import fieldsense
@@ -82,8 +82,13 @@ def test_frames_labels_and_camera_are_cropped_to_the_overlap(registered):
 def test_a_model_keeps_the_registration_and_applies_it_once(shifted, registered, tmp_path):
     with pytest.raises(InputError, match="prepare --register nir"):
         fieldsense.train(shifted, tmp_path / "m", steps=2, config=QUICK)
-    fieldsense.train(
-        registered / "unregistered.yaml", tmp_path / "m", sensors="nir,ndvi", steps=2, config=QUICK
+    on_one_engine(
+        fieldsense.train,
+        registered / "unregistered.yaml",
+        tmp_path / "m",
+        sensors="nir,ndvi",
+        steps=2,
+        config=QUICK,
     )
     model = fieldsense.load(tmp_path / "m")
     pixels = {name: read_image(shifted / "test" / name / "4.png") for name in model.sensors}

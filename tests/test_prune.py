@@ -5,7 +5,7 @@ import pytest
 import torch
 from test_train import task as training
 from test_train_fusion import store
-from tiny import QUICK, make_dataset
+from tiny import QUICK, make_dataset, on_one_engine
 
 import fieldsense
 from benchmarks import pruning
@@ -31,7 +31,7 @@ def pruned(trained, dataset, tmp_path_factory):
     data = shutil.copytree(dataset, folder / "data")
     for path in (data / "test").glob("*/*"):
         path.write_bytes(b"not an image")
-    prune(trained, data, folder / "model", remove=0.25, rounds=2, steps=24, config=CONFIG)
+    on_one_engine(prune, trained, data, folder / "model", remove=0.25, rounds=2, steps=24, config=CONFIG)
     return folder / "model"
 
 

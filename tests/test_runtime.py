@@ -222,3 +222,8 @@ def test_calibration_finds_the_temperature_that_drew_the_labels(truth):
     logits = rng.normal(0, 2 * truth, (5, 20_000)).astype(np.float32)
     labels = (softmax(logits, truth).cumsum(axis=0) < rng.random(20_000)).sum(axis=0)
     assert best_temperature(temperature_losses(logits, labels)) == pytest.approx(truth, rel=0.08)
+
+
+@pytest.mark.parametrize(("ms", "precision"), [(9, "bf16"), (7, "int8")])
+def test_int8_is_chosen_only_for_a_clear_gain(ms, precision):
+    assert choice._by_time({"openvino-int8": ms, "openvino-bf16": 10})[0].precision == precision

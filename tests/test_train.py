@@ -8,7 +8,7 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
-from tiny import QUICK, make_dataset
+from tiny import QUICK, make_dataset, on_one_engine
 from torch import nn
 
 import fieldsense
@@ -127,7 +127,9 @@ def test_training_sets_frames_aside_and_never_reads_test(tmp_path):
     data = make_dataset(tmp_path / "data", sensors=["thermal"], frames={"train": 9, "test": 2}, size=(70, 50))
     for path in (data / "test").glob("*/*"):
         path.write_bytes(b"not an image")
-    made = fieldsense.train(data, tmp_path / "model", minutes=0.02, config=QUICK | {"batch_size": 1})
+    made = on_one_engine(
+        fieldsense.train, data, tmp_path / "model", minutes=0.02, config=QUICK | {"batch_size": 1}
+    )
     assert made.training.frames == {"train": 8, "val": 1}
     assert made.size == (70, 50)
     assert made.training.steps >= 1

@@ -12,6 +12,8 @@ from torch import nn
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.networks.base import Supervised
+from fieldsense.runtime.manifest import Manifest
+from fieldsense.sensors.derived import Deriver
 from fieldsense.training.augment import mix, random_view
 from fieldsense.training.config import Augmentation, Config
 from fieldsense.training.depthwise import quick_depthwise
@@ -155,7 +157,10 @@ def test_a_mixed_patch_brings_its_labels_and_every_sensor(count, seed):
 def batches(dataset, cache_bytes, **settings):
     data = SegmentationData(dataset)
     train = data.frames("train")
-    frames = Frames(data, train, data.sensors, (96, 64), cache_bytes)
+    manifest = Manifest(
+        task="segmentation", architecture={"name": "fast"}, sensors=data.sensors, size=(96, 64)
+    )
+    frames = Frames(data, train, manifest, Deriver(data.sensors, {}, 1), cache_bytes)
     return Batches(
         frames, data.survey(train).pixels, [0, 1], 16, (64, 64), Augmentation(**settings), 0.5, (0,)
     )

@@ -4,10 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from PIL import Image
+
+from fieldsense.runtime.manifest import Trial
 
 CLASSES = ("sky", "ground", "box")
 QUICK = {
@@ -59,6 +62,13 @@ def save(path: Path, pixels: np.ndarray, orientation: int | None = None, **optio
         options["exif"][0x0112] = orientation
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def on_one_engine(verb, *arguments, **options):
+    """`train` or `prune` without the trial of the other engines, which takes most of a tiny run."""
+    trials = {"onnxruntime-fp32": Trial(loss=0, agreement=1, ms=1, kept=True)}
+    with patch("fieldsense.training.job.try_variants", return_value=trials):
+        return verb(*arguments, **options)
 
 
 def real_data(name: str) -> Path:

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 _AGREEMENT = 0.99
 """What a variant needs on the stored input, unless it passed validation with less."""
 _DRIFT = 0.01
+_INT8_SHARE = 0.8
+"""int8 comes first only within this share of the floats' time: a few validation frames can hide its loss."""
 _RETRY_S = 24 * 3600
 """An engine that failed may only have been busy, so it is tried again after this long."""
 
@@ -117,5 +119,5 @@ def _cause(error: Exception) -> str:
 
 
 def _by_time(times: Mapping[str, float | None]) -> list[Variant]:
-    ran = sorted((ms, name) for name, ms in times.items() if ms is not None and name in VARIANTS)
-    return [VARIANTS[name] for _, name in ran]
+    ran = {VARIANTS[name]: ms for name, ms in times.items() if ms is not None and name in VARIANTS}
+    return sorted(ran, key=lambda one: ran[one] / (_INT8_SHARE if one.precision == "int8" else 1))

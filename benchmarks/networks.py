@@ -19,7 +19,7 @@ from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.engines.graph import Graph, timings_ms
 from fieldsense.engines.variants import VARIANTS, callers
 from fieldsense.networks.registry import ARCHITECTURES, EXPERT_FUSIONS, EXPERTS
-from fieldsense.runtime.folder import MANIFEST, read_manifest
+from fieldsense.runtime.folder import MANIFEST
 from fieldsense.scoring.segmentation import Examiner
 from fieldsense.sensors.scale import parse_size
 from fieldsense.training.operations import operations
@@ -70,7 +70,7 @@ def figures(folder: Path, given: argparse.Namespace) -> dict[str, Any]:
         "sensors": ", ".join(model.inputs),
         "steps": model.manifest.training.steps,
         "mIoU": round(100 * miou, 1),
-        "M parameters": round(read_manifest(folder).parameters / 1e6, 1),
+        "M parameters": round(model.manifest.parameters / 1e6, 1),
         "GMAC": round(operations(load_network(folder), given.size) / 1e9, 1),
     }
 

@@ -17,7 +17,6 @@ from fieldsense.errors import InputError
 from fieldsense.formats.documents import read_mapping, write_json, write_yaml
 from fieldsense.formats.images import write_exactly
 from fieldsense.formats.masks import write_labels
-from fieldsense.formats.orientation import turn_together
 from fieldsense.sensors.alignment import align, grid_size
 from fieldsense.sensors.derived import Deriver
 from fieldsense.sensors.register import register
@@ -50,7 +49,8 @@ class Preparer:
 
     def write_frame(self, folder: Path, name: str, paths: Mapping[str, Path]) -> None:
         """Whatever can be made of the files that the frame has. Any thread may call it."""
-        rig, pixels = self._rig, self._load(paths)
+        rig = self._rig
+        pixels = rig.upright(rig.decode(paths), self._table)
         present = [sensor for sensor in rig.sensors if sensor.name in paths]
         readings = rig.readings(pixels, paths, present)
         with blaming(next(iter(paths.values()))):
@@ -99,12 +99,6 @@ class Preparer:
             entries[name]["registration"] = f"{name}.registration.json"
         document = original | {"root": str(rig.root.resolve()), "sensors": entries}
         write_yaml(folder / UNREGISTERED, document, "The frames as they were taken, with their registration")
-
-    def _load(self, paths: Mapping[str, Path]) -> dict[str, NDArray[Any]]:
-        files = {key: self._rig.layout.decode(key, path) for key, path in paths.items()}
-        if self._table and LABELS in files:
-            files[LABELS] = files[LABELS]._replace(pixels=self._table.positions(files[LABELS]))
-        return turn_together(files, self._rig.description.exif)
 
     def _estimate(self, name: str) -> Registration:
         """From the first split alone, so that test frames shape nothing."""

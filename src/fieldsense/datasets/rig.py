@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from fieldsense.datasets.derivation import Recipe, method_of, recipes, specify
 from fieldsense.datasets.description import Description
-from fieldsense.datasets.layout import Files, Layout
+from fieldsense.datasets.labels import LabelTable
+from fieldsense.datasets.layout import LABELS, Files, Layout
 from fieldsense.datasets.probing import probe_sensor, span_of, spread
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
-from fieldsense.formats.orientation import turn_together
+from fieldsense.formats.orientation import Decoded, turn_together
 from fieldsense.sensors.alignment import align, grid_size
 from fieldsense.sensors.derived import BY_NAME, ROLES, Derived, Deriver, lineage
 from fieldsense.sensors.scale import default_size
@@ -90,9 +91,15 @@ class Rig:
             self._files[split] = self.layout.files(split, [*self._names, *self._also])
         return self._files[split]
 
-    def load(self, paths: Mapping[str, Path]) -> dict[str, NDArray[Any]]:
-        """A frame's files, as upright pixels."""
-        files = {key: self.layout.decode(key, path) for key, path in paths.items()}
+    def decode(self, paths: Mapping[str, Path]) -> dict[str, Decoded]:
+        return {key: self.layout.decode(key, path) for key, path in paths.items()}
+
+    def upright(
+        self, files: Mapping[str, Decoded], table: LabelTable | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """A frame's pixels, all the same way up. Given a `table`, its mask holds class positions."""
+        if table and LABELS in files:
+            files = {**files, LABELS: files[LABELS]._replace(pixels=table.positions(files[LABELS]))}
         return turn_together(files, self.description.exif)
 
     def readings(
@@ -110,7 +117,8 @@ class Rig:
         names = {sensor.name for sensor in sensors}
         for paths in spread([p for p in self.files(self.splits[0]).values() if names <= {*p}], _PROBES):
             with suppress(InputError):
-                yield self.readings(self.load({name: paths[name] for name in names}), paths, sensors)
+                pixels = self.upright(self.decode({name: paths[name] for name in names}))
+                yield self.readings(pixels, paths, sensors)
 
     def _reading(self, pixels: NDArray[Any], sensor: Sensor) -> Reading:
         own = self.sensors[self._names.index(sensor.name)]

@@ -13,7 +13,7 @@ from fieldsense.datasets.rig import Rig, blaming
 from fieldsense.datasets.samples import Frame, Sample, Skipped
 from fieldsense.datasets.survey import Survey, survey
 from fieldsense.errors import InputError
-from fieldsense.formats.orientation import Decoded, turn_together
+from fieldsense.formats.orientation import Decoded
 from fieldsense.sensors.alignment import grid_size
 from fieldsense.sensors.sizes import Size, same_shape, size_of, size_text
 from fieldsense.sensors.spec import Sensor
@@ -50,7 +50,7 @@ class SegmentationData(Rig):
         if absent := [sensor.name for sensor in sensors if sensor.name not in frame.paths]:
             raise InputError(f"{self.root / frame.split} was opened without {absent[0]}, which is needed.")
         # All sensors are decoded, since any of them may carry the frame's rotation.
-        files = {name: self.layout.decode(name, path) for name, path in frame.paths.items()}
+        files = self.decode(frame.paths)
         return self.sample(frame, files, self.layout.decode(LABELS, frame.label_path), sensors)
 
     def read_labels(self, frame: Frame) -> NDArray[np.uint8]:
@@ -60,8 +60,7 @@ class SegmentationData(Rig):
         self, frame: Frame, files: Mapping[str, Decoded], mask: Decoded, sensors: Sequence[Sensor]
     ) -> Sample:
         """Convert a frame's decoded files, and check that they fit together."""
-        mask = mask._replace(pixels=self._table.positions(mask))
-        pixels = turn_together({**files, LABELS: mask}, self.description.exif)
+        pixels = self.upright({**files, LABELS: mask}, self._table)
         readings = self.readings(pixels, frame.paths, sensors)
         with blaming(frame.paths[self._names[0]]):
             size = grid_size(pixels, self.sensors, self.camera)

@@ -159,6 +159,12 @@ class Segmenter:
         every = (tuple(among[i] for i in positions) for positions in subsets(len(among)))
         return [some for some in every if some == self.stored([self.inputs[i] for i in self.subset(some)])]
 
+    @property
+    def fallbacks(self) -> list[tuple[str, ...]]:
+        """The sensors that each of `inputs` needs on its own, unless that is all of them."""
+        alone = dict.fromkeys(self.stored([name]) for name in self.inputs)
+        return [some for some in alone if some != self.sensors]
+
     def check_names(self, names: Collection[str]) -> None:
         for name in names:
             if name in self._needs and name not in self._specs:

@@ -82,8 +82,7 @@ def bench(
 
     timings = [timed(Segmenter(resized, Graph(folder, one, threads)), tuple(frames)) for one in variants]
     best = Segmenter(resized, Graph(folder, variants[0], threads))
-    alone = dict.fromkeys(best.stored([name]) for name in best.inputs)
-    timings += [timed(best, used) for used in alone if used != best.sensors]
+    timings += [timed(best, used) for used in best.fallbacks]
     result = Bench(str(model), size_text(size), threads or cores(), timings)
     if json:
         write_json(Path(json), asdict(result), force)

@@ -147,9 +147,8 @@ class SegmentationTask:
     def scores(self, graph: Graph) -> list[float]:
         """With all sensors and with each alone: a variant must hold when one fails, too."""
         model = Segmenter(self.manifest, graph)
-        choices = dict.fromkeys([model.sensors, *(model.stored([name]) for name in model.inputs)])
         examiner = Examiner(model, self._data, self._checked)
-        return list(examiner.subset_scores(list(choices)).values())
+        return list(examiner.subset_scores([model.sensors, *model.fallbacks]).values())
 
     def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
         graph = Graph(folder, choose(folder, manifest), callers=callers())

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 from tiny import QUICK, make_dataset
+from tiny_sounds import QUICK_SOUND, make_sounds
 
 import fieldsense
 
@@ -28,4 +29,18 @@ def trained(dataset, tmp_path_factory):
     """The folder of a `fast` model of RGB and depth. Shared: copy it before changing it."""
     out = tmp_path_factory.mktemp("runs") / "tiny"
     fieldsense.train(dataset, out, steps=100, config=QUICK)
+    return out
+
+
+@pytest.fixture(scope="session")
+def sounds(tmp_path_factory):
+    """Shared: copy it before changing it."""
+    return make_sounds(tmp_path_factory.mktemp("data") / "sounds")
+
+
+@pytest.fixture(scope="session")
+def listening(sounds, tmp_path_factory):
+    """The folder of a `fast` terrain model. Shared: copy it before changing it."""
+    out = tmp_path_factory.mktemp("runs") / "listening"
+    fieldsense.train(sounds, out, steps=200, config=QUICK_SOUND)
     return out

@@ -1,9 +1,10 @@
 from functools import partial
 
-from tiny import QUICK
+from tiny import QUICK, on_one_engine
+from tiny_sounds import QUICK_SOUND
 
 import fieldsense
-from fieldsense.datasets.world import write_segmentation
+from fieldsense.datasets.world import write_segmentation, write_terrain
 from fieldsense.metrics.evaluation import SYNTHETIC
 
 
@@ -20,3 +21,18 @@ def test_the_demo_runs_every_verb_on_three_sensors_and_marks_its_scores(tmp_path
     assert evaluation.scores.accuracy > 0.5
     assert SYNTHETIC in (tmp_path / "report.html").read_text()
     assert len(list((tmp_path / "predictions/overlays").iterdir())) == 3
+
+
+def test_the_terrain_demo_hears_generated_wheels(tmp_path, monkeypatch):
+    small = partial(write_terrain, recordings={"train": 3, "test": 1})
+    monkeypatch.setattr("fieldsense.workflows.demo.write_terrain", small)
+    monkeypatch.setattr("fieldsense.scoring.terrain.SAMPLE_WINDOWS", 1)
+    monkeypatch.setattr(
+        "fieldsense.workflows.demo.train",
+        lambda *paths, **_: on_one_engine(fieldsense.train, *paths, steps=150, config=QUICK_SOUND),
+    )
+    evaluation = fieldsense.demo("terrain", tmp_path)
+    assert evaluation.accuracy > 0.7
+    assert evaluation.silent_pauses == evaluation.pauses > 0
+    assert SYNTHETIC in (tmp_path / "report.html").read_text()
+    assert "drive.flac" in (tmp_path / "predictions/predictions.csv").read_text()

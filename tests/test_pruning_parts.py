@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from fieldsense.networks.registry import ARCHITECTURES, EXPERTS, build
-from fieldsense.runtime.manifest import Architecture, Manifest
+from fieldsense.runtime.manifest import Architecture, SegmentationManifest
 from fieldsense.sensors.spec import Sensor
 from fieldsense.training.operations import operations, operations_by_module
 from fieldsense.training.pruning.channels import Channels
@@ -95,7 +95,7 @@ def test_a_cut_network_is_the_whole_one_with_those_channels_silenced(name, maske
 
 
 def test_channels_that_count_classes_stay_even_before_the_last_layer():
-    manifest = Manifest(
+    manifest = SegmentationManifest(
         task="segmentation",
         architecture=Architecture(name="adapnet++", options=SMALL),
         classes=tuple(map(str, range(40))),

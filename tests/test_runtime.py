@@ -10,10 +10,9 @@ import torch
 
 import fieldsense
 from fieldsense.errors import InputError
+from fieldsense.metrics.confidence import best_temperature, softmax, temperature_losses
 from fieldsense.runtime import choice
 from fieldsense.runtime.folder import read_manifest
-from fieldsense.runtime.segmentation import softmax
-from fieldsense.scoring.calibration import best_temperature, temperature_losses
 from fieldsense.sensors.encoding import encode
 from fieldsense.streams import open_frames
 from fieldsense.training.segmentation.graph import normalise

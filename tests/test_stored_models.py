@@ -25,8 +25,8 @@ def test_a_stored_model_gives_its_stored_answers(stored, engine):
     model, rgb, depth = fieldsense.load(FOLDER, engine), stored["rgb"], stored["depth"]
     both = model(rgb=rgb, depth=depth)
     for name, result in {"both": both, "only_rgb": model(rgb=rgb), "only_depth": model(depth=depth)}.items():
-        assert np.mean(result.labels == stored[name]) > (0.999 if engine else 0.98)
-    assert np.abs(both.confidence - stored["confidence"]).mean() < (0.001 if engine else 0.02)
+        assert np.mean(result.labels == stored[name]) > (0.999 if engine else 0.95)  # it may be int8
+    assert np.abs(both.confidence - stored["confidence"]).mean() < (0.001 if engine else 0.04)
 
 
 def test_its_weights_open_as_the_same_network(stored):

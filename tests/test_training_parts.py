@@ -12,7 +12,7 @@ from torch import nn
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.networks.base import Supervised
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.manifest import SegmentationManifest
 from fieldsense.sensors.derived import Deriver
 from fieldsense.training.augment import mix, random_view
 from fieldsense.training.config import Augmentation, Config
@@ -157,7 +157,7 @@ def test_a_mixed_patch_brings_its_labels_and_every_sensor(count, seed):
 def batches(dataset, cache_bytes, **settings):
     data = SegmentationData(dataset)
     train = data.frames("train")
-    manifest = Manifest(
+    manifest = SegmentationManifest(
         task="segmentation", architecture={"name": "fast"}, sensors=data.sensors, size=(96, 64)
     )
     frames = Frames(data, train, manifest, Deriver(data.sensors, {}, 1), cache_bytes)

@@ -134,7 +134,7 @@ def test_predict_knows_a_split_by_its_frames_too(trained, dataset, copy):
 def test_bench_times_every_sensor_at_the_size_asked(cli, trained, tmp_path, monkeypatch):
     results = []
     monkeypatch.setattr(
-        "fieldsense.workflows.bench.timings_ms", lambda f, _: results.append(f()) or np.ones(1)
+        "fieldsense.workflows.segmentation.bench.timings_ms", lambda f, _: results.append(f()) or np.ones(1)
     )
     status, out, _ = cli("bench", trained, "--size", "160x64", "--json", tmp_path / "b.json")
     timings = json.loads((tmp_path / "b.json").read_text())["timings"]

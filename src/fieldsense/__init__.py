@@ -12,6 +12,7 @@ os.environ.update(
 if TYPE_CHECKING:
     from fieldsense.errors import InputError
     from fieldsense.geometry.camera import Camera
+    from fieldsense.workflows.baselines import baselines
     from fieldsense.workflows.bench import bench
     from fieldsense.workflows.check import check
     from fieldsense.workflows.demo import demo
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
     from fieldsense.workflows.predict import predict
     from fieldsense.workflows.prepare import prepare
     from fieldsense.workflows.prune import prune
+    from fieldsense.workflows.search import search
     from fieldsense.workflows.train import train
 
 __version__ = "0.1.0"
 __all__ = [
     "Camera",
     "InputError",
+    "baselines",
     "bench",
     "check",
     "demo",
@@ -36,6 +39,7 @@ __all__ = [
     "predict",
     "prepare",
     "prune",
+    "search",
     "train",
 ]
 

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from fieldsense.datasets.audit import Audit, SplitAudit
 from fieldsense.datasets.samples import counted, some
+from fieldsense.datasets.terrain.audit import TerrainAudit
 from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.sizes import size_text
 from fieldsense.sensors.spec import Sensor
@@ -15,9 +16,11 @@ from fieldsense.sensors.spec import Sensor
 _SHOWN = 20
 
 
-def print_audit(audit: Audit, console: Console) -> None:
+def print_audit(audit: Audit | TerrainAudit, console: Console) -> None:
     console.print(Text(audit.name + (" (synthetic)" if audit.synthetic else ""), "bold"))
-    for table in (_sensors(audit), _splits(audit), _classes(audit)):
+    for table in (
+        (_sensors(audit), _splits(audit), _classes(audit)) if isinstance(audit, Audit) else [_sounds(audit)]
+    ):
         console.print()
         console.print(table)
     console.print()
@@ -61,9 +64,26 @@ def _classes(audit: Audit) -> Table:
     splits = audit.splits.values()
     for i, (name, color) in enumerate(zip(audit.classes, audit.colors, strict=True)):
         cells = (c for s in splits for c in (_share(s.class_pixels[i], s), str(s.class_frames[i])))
-        table.add_row(Text.assemble((" ", f"on #{bytes(color).hex()}"), " ", name), *cells)
+        table.add_row(_swatch(name, color), *cells)
     table.add_row("  (ignored)", *(c for s in splits for c in (_share(s.ignored_pixels, s), "")), style="dim")
     return table
+
+
+def _sounds(audit: TerrainAudit) -> Table:
+    table = _table(["class", *(title for name in audit.splits for title in (f"{name} files", "s", "dBFS"))])
+    table.caption = f"Sampled at {some(map(str, audit.rates))} Hz"
+    for name, color in zip(audit.classes, audit.colors, strict=True):
+        counts = [split[name] for split in audit.splits.values()]
+        cells = [
+            (str(c.recordings), f"{c.seconds:.0f}", "-" if c.level_db is None else f"{c.level_db:.0f}")
+            for c in counts
+        ]
+        table.add_row(_swatch(name, color), *(cell for three in cells for cell in three))
+    return table
+
+
+def _swatch(name: str, color: Sequence[int]) -> Text:
+    return Text.assemble((" ", f"on #{bytes(color).hex()}"), " ", name)
 
 
 def _share(pixels: int, split: SplitAudit) -> str:

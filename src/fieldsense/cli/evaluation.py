@@ -1,38 +1,26 @@
 """An evaluation in the terminal."""
 
-from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
+from fieldsense.cli.tables import print_table
 from fieldsense.metrics.evaluation import SYNTHETIC, Evaluation
-from fieldsense.reports.segmentation_tables import class_table, headline, sensor_tables, summary
+from fieldsense.metrics.terrain import TerrainEvaluation
+from fieldsense.reports import segmentation_tables, terrain_tables
 from fieldsense.reports.tables import Table
 
 
-def print_evaluation(evaluation: Evaluation, console: Console) -> None:
+def print_evaluation(evaluation: Evaluation | TerrainEvaluation, console: Console) -> None:
     """The headline comes last, where it stays in view however many classes there are."""
-    console.print(Text.assemble((evaluation.model, "bold"), f": {summary(evaluation)}"))
-    figures = headline(evaluation)
+    if isinstance(evaluation, Evaluation):
+        summary, figures = segmentation_tables.summary(evaluation), segmentation_tables.headline(evaluation)
+        tables = [segmentation_tables.class_table(evaluation), *segmentation_tables.sensor_tables(evaluation)]
+    else:
+        summary, figures = terrain_tables.summary(evaluation), terrain_tables.headline(evaluation)
+        tables = [terrain_tables.class_table(evaluation), *terrain_tables.noise_tables(evaluation)]
+    console.print(Text.assemble((evaluation.model, "bold"), f": {summary}"))
     title = "Synthetic scores (%)" if evaluation.synthetic else "Scores (%)"
-    overall = Table(title, list(figures), [list(figures.values())], names=0)
-    for table in (class_table(evaluation), *sensor_tables(evaluation), overall):
-        _print_table(table, console)
+    for table in (*tables, Table(title, list(figures), [list(figures.values())], names=0)):
+        print_table(table, console)
     if evaluation.synthetic:
         console.print(Text(SYNTHETIC, "bold yellow"))
-
-
-def _print_table(table: Table, console: Console) -> None:
-    # Every string goes in as Text, so that a name such as "[red]" is not read as markup.
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for index, heading in enumerate(table.header):
-        is_name = index < table.names
-        grid.add_column(
-            Text(heading), justify="left" if is_name else "right", overflow="fold", no_wrap=not is_name
-        )
-    for row in table.rows:
-        grid.add_row(*map(Text, row))
-    console.print(Text(f"\n{table.title}", "bold"))
-    console.print(grid)
-    if table.note:
-        console.print(Text(table.note, "dim"))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import fieldsense
-from fieldsense.cli.options import Dataset, Engine, Force, Model, Sensors
+from fieldsense.cli.options import Dataset, Engine, Force, Model, Sensors, Split
 
 
 def explain(
@@ -14,7 +14,7 @@ def explain(
     dataset: Dataset,
     out: Annotated[Path, Option(help="The HTML page to write.")],
     against: Annotated[Path | None, Option(help="A model to compare with.")] = None,
-    split: Annotated[str | None, Option(help="Default: test, or val if there is none.")] = None,
+    split: Split = None,
     frames: Annotated[str | None, Option(metavar="A,B", help="The frames to show, by name.")] = None,
     class_name: Annotated[str | None, Option("--class", help="The class to explain.")] = None,
     sensors: Sensors = None,

@@ -10,14 +10,30 @@ from rich.console import Console
 from typer import Argument, Option
 
 import fieldsense
+from fieldsense.cli.baselines import baselines
 from fieldsense.cli.explain import explain
-from fieldsense.cli.options import Dataset, Engine, Force, Json, Model, Sensors, Size, Threads
+from fieldsense.cli.options import (
+    Config,
+    Dataset,
+    Engine,
+    Force,
+    Json,
+    Model,
+    Noise,
+    Recipe,
+    Sensors,
+    Size,
+    Split,
+    Start,
+    Threads,
+)
 from fieldsense.cli.prepare import prepare
 from fieldsense.cli.prune import prune
+from fieldsense.cli.search import search
 from fieldsense.errors import InputError
 
 app = typer.Typer(
-    help="Train perception models on your robot's frames, and run them at sensor rate.",
+    help="Train perception models on your robot's frames and sound, and run them at sensor rate.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -40,10 +56,10 @@ def _root(
 
 @app.command()
 def demo(
-    task: Annotated[str, Option(help="The task to show.")] = "segmentation",
+    task: Annotated[str, Option(help="segmentation or terrain.")] = "segmentation",
     out: Annotated[Path, Option(help="The folder for everything it makes.")] = Path("fieldsense-demo"),
 ) -> None:
-    """Train, evaluate and predict on a generated forest trail."""
+    """Train, evaluate and predict in a generated world."""
     from fieldsense.cli.evaluation import print_evaluation
 
     print_evaluation(fieldsense.demo(task, out), Console())
@@ -74,7 +90,8 @@ def train(
         str | None,
         Option(
             help="fast (the default) or fast-large. For one sensor also upnet, adapnet or adapnet++. "
-            "For several also ssma, cmode, lfc, late, stack, average or maximum."
+            "For several also ssma, cmode, lfc, late, stack, average or maximum. "
+            "For terrain: fast, terrainnet, terrainnet++, or m1 to m4."
         ),
     ] = None,
     sensors: Annotated[
@@ -84,9 +101,10 @@ def train(
     steps: Annotated[int | None, Option(help="Optimise for this many steps.")] = None,
     seed: Annotated[int, Option(help="Seeds the new weights and the batches.")] = 0,
     size: Size = None,
-    start_from: Annotated[Path | None, Option("--from", help="A model to fine-tune.")] = None,
-    config: Annotated[Path | None, Option(help="A YAML file of further settings.")] = None,
-    recipe: Annotated[str | None, Option(help="default, or thesis for the published schedule.")] = None,
+    start_from: Start = None,
+    config: Config = None,
+    recipe: Recipe = None,
+    noise: Noise = None,
     force: Force = False,
 ) -> None:
     """Train, export and check a model. The same command resumes."""
@@ -97,17 +115,18 @@ def train(
 def evaluate(
     model: Model,
     dataset: Dataset,
-    split: Annotated[str | None, Option(help="Default: test, or val if there is none.")] = None,
+    split: Split = None,
     json: Json = None,
     report: Annotated[Path | None, Option(help="Write an HTML page to this file.")] = None,
     sensors: Sensors = None,
     engine: Engine = None,
     flip: Annotated[bool, Option("--flip", help="Average with the mirrored frame.")] = False,
     scales: Annotated[str, Option(metavar="A,B", help="Average over these factors on the size.")] = "1",
-    degradations: Annotated[bool, Option(help="Score darkness, blur and the rest.")] = True,
+    noise: Noise = None,
+    degradations: Annotated[bool, Option(help="Score darkness, blur, noise and the rest.")] = True,
     force: Force = False,
 ) -> None:
-    """Score a model on labelled frames."""
+    """Score a model on a labelled split."""
     options: dict[str, Any] = locals() | {"scales": [_number(part, "--scales") for part in scales.split(",")]}
     from fieldsense.cli.evaluation import print_evaluation
 
@@ -117,7 +136,10 @@ def evaluate(
 @app.command()
 def predict(
     model: Model,
-    source: Annotated[Path, Argument(metavar="INPUT", help="A split, a folder, an image or a video.")],
+    source: Annotated[
+        Path,
+        Argument(metavar="INPUT", help="A split, a folder, an image, a video, a sound file or mic[:DEVICE]."),
+    ],
     out: Annotated[Path, Option(help="The folder to write to.")],
     sensors: Sensors = None,
     engine: Engine = None,
@@ -127,9 +149,10 @@ def predict(
     ] = None,
     overlays: Annotated[bool, Option("--overlays", help="Also draw the labels over the frames.")] = False,
     confidence: Annotated[bool, Option("--confidence", help="Also write confidence images.")] = False,
+    seconds: Annotated[float | None, Option(help="Listen to a microphone for this long.")] = None,
     force: Force = False,
 ) -> None:
-    """Label frames."""
+    """Label frames or sound."""
     options: dict[str, Any] = locals() | {"scales": dict(map(_unit, scales or ()))}
     from fieldsense.cli.results import print_prediction
 
@@ -155,7 +178,7 @@ def bench(
     print_bench(result, Console())
 
 
-for _verb in prepare, prune, explain:
+for _verb in prepare, prune, explain, search, baselines:
     app.command()(_verb)
 
 

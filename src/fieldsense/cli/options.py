@@ -13,3 +13,8 @@ Engine = Annotated[str | None, Option(help="Such as openvino or onnxruntime-fp32
 Threads = Annotated[int | None, Option(min=1, help="How many cores to use. Default: all.")]
 Json = Annotated[Path | None, Option(help="Write the figures to this file.")]
 Force = Annotated[bool, Option("--force", help="Replace what is in the way.")]
+Split = Annotated[str | None, Option(help="Default: test, or val if there is none.")]
+Start = Annotated[Path | None, Option("--from", help="A model to fine-tune.")]
+Config = Annotated[Path | None, Option(help="A YAML file of further settings.")]
+Recipe = Annotated[str | None, Option(help="default, or thesis for the published schedule.")]
+Noise = Annotated[Path | None, Option(help="For terrain: a folder of noise by category, or DEMAND.")]

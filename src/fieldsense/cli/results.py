@@ -1,33 +1,41 @@
-"""What `predict` and `bench` print."""
-
-from __future__ import annotations
+"""What `predict` and `bench` print. They go by a result's fields, so as not to import every task."""
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
-if TYPE_CHECKING:
-    from fieldsense.workflows.bench import Bench
-    from fieldsense.workflows.predict import Prediction
+from fieldsense.cli.tables import print_table
+from fieldsense.reports.tables import Table, counted
 
 
-def print_prediction(done: Prediction, out: Path) -> None:
+def print_prediction(done: Any, out: Path) -> None:
     for failure in done.failed:
         print(f"error: {failure}", file=sys.stderr)
-    for (sensor, reason), frames in done.faults.items():
-        print(f"{sensor} was left out of {frames} of {done.frames} frames: {reason}.", file=sys.stderr)
-    print(f"Labelled {done.frames} in {done.seconds:.1f} s on {done.engine}: {out / 'labels'}")
+    if hasattr(done, "windows"):
+        amount, place = counted(done.windows, "window"), out / "predictions.csv"
+    else:
+        amount, place = str(done.frames), out / "labels"
+        for (sensor, reason), frames in done.faults.items():
+            print(f"{sensor} was left out of {frames} of {done.frames} frames: {reason}.", file=sys.stderr)
+    print(f"Labelled {amount} in {done.seconds:.1f} s on {done.engine}: {place}")
 
 
-def print_bench(result: Bench, console: Console) -> None:
-    figures = (Column(title, justify="right") for title in ("median ms", "95% ms", "frames/s"))
-    table = Table("engine", "sensors", *figures, box=None)
-    for t in result.timings:
-        numbers = (f"{value:.1f}" for value in (t.median_ms, t.p95_ms, t.frames_per_s))
-        table.add_row(t.engine, Text(" + ".join(t.sensors)), *numbers)
-    console.print(Text(f"{result.model} at {result.size} on {result.threads} cores, frames in to labels out"))
-    console.print(table)
+def print_bench(result: Any, console: Console) -> None:
+    if hasattr(result, "chunk_s"):
+        title = (
+            f"{result.model} on {result.threads} cores, for each new {result.chunk_s:g} s at {result.rate} Hz"
+        )
+        rows = [
+            (t.engine, f"{t.median_ms:.2f}", f"{t.p95_ms:.2f}", f"{t.real_time:.0f}") for t in result.timings
+        ]
+        table = Table(title, ("engine", "median ms", "95% ms", "x real time"), rows)
+    else:
+        title = f"{result.model} at {result.size} on {result.threads} cores, frames in to labels out"
+        cells = [
+            (t.engine, " + ".join(t.sensors), *(f"{v:.1f}" for v in (t.median_ms, t.p95_ms, t.frames_per_s)))
+            for t in result.timings
+        ]
+        table = Table(title, ("engine", "sensors", "median ms", "95% ms", "frames/s"), cells, names=2)
+    print_table(table, console)

@@ -39,7 +39,8 @@ class UnlistedValues(InputError):
 def class_colors(description: Description) -> tuple[Color, ...]:
     """Display colours: those asked for, else those in the masks, else ones that are easy to tell apart."""
     return tuple(
-        description.colors.get(name) or (values[0] if isinstance(values[0], tuple) else _distinct(position))
+        description.colors.get(name)
+        or (values[0] if isinstance(values[0], tuple) else distinct_color(position))
         for position, (name, values) in enumerate(description.classes.items())
     )
 
@@ -124,7 +125,7 @@ def _code(values: NDArray[Any]) -> NDArray[np.int32]:
     return values[..., 0] << 16 | values[..., 1] << 8 | values[..., 2]
 
 
-def _distinct(position: int) -> Color:
+def distinct_color(position: int) -> Color:
     chosen = _DISTINCT.split()
     if position < len(chosen):
         red, green, blue = bytes.fromhex(chosen[position])

@@ -25,6 +25,8 @@ class Graph:
     """
 
     def __init__(self, folder: Path, variant: Variant, threads: int | None = None, callers: int = 1) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"threads must be at least 1, not {threads}.")
         self.folder, self.variant, self.threads, self.callers = folder, variant, threads, callers
         # An int8 graph may hold only the usual outputs. The rest then come from the float one.
         self._models = [_read(folder / file) for file in dict.fromkeys([variant.file, FLOAT_GRAPH])]

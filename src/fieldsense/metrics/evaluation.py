@@ -7,7 +7,7 @@ from typing import Any
 
 from fieldsense.metrics.segmentation import Scores
 
-SYNTHETIC = "These scores come from generated data. They show that the pipeline works, not how well it sees."
+SYNTHETIC = "These scores come from generated data. They show that the pipeline works, not how well it does."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,28 +61,28 @@ class Evaluation:
             "engine": self.engine,
             "synthetic": self.synthetic,
             "augmentation": self.augmentation,
-            **{mean: _number(getattr(scores, mean)) for mean in means},
-            "calibration_error": _number(self.calibration_error),
+            **{mean: plain_number(getattr(scores, mean)) for mean in means},
+            "calibration_error": plain_number(self.calibration_error),
             "classes": {
-                name: {rate: _number(getattr(scores, rate)[index]) for rate in rates}
+                name: {rate: plain_number(getattr(scores, rate)[index]) for rate in rates}
                 | {"pixels": int(scores.pixels[index])}
                 for index, name in enumerate(self.classes)
             },
             "absent": self.absent,
-            "trimap": [{"width": width, "miou": _number(miou)} for width, miou in self.trimap.items()],
+            "trimap": [{"width": width, "miou": plain_number(miou)} for width, miou in self.trimap.items()],
             "subsets": [
-                {"sensors": list(used), "miou": _number(miou)} for used, miou in self.subsets.items()
+                {"sensors": list(used), "miou": plain_number(miou)} for used, miou in self.subsets.items()
             ],
             "degradations": [
-                {"degradation": name, "sensor": sensor, "miou": [_number(miou) for miou in mious]}
+                {"degradation": name, "sensor": sensor, "miou": [plain_number(miou) for miou in mious]}
                 for (name, sensor), mious in self.degradations.items()
             ],
             "degradation_frames": self.degradation_frames,
-            "degradation_baseline": _number(self.degradation_baseline),
+            "degradation_baseline": plain_number(self.degradation_baseline),
             "dropped": {sensor: int(frames) for sensor, frames in self.dropped.items()},
             "confusion": scores.matrix.tolist(),
         }
 
 
-def _number(value: float | None) -> float | None:
+def plain_number(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -18,11 +19,15 @@ from fieldsense.networks.late import Late
 from fieldsense.networks.lfc import LateFusedConvolution
 from fieldsense.networks.ssma import SSMA
 from fieldsense.networks.stack import Stack
+from fieldsense.networks.terrain.base import TerrainNetwork
+from fieldsense.networks.terrain.fast import FastTerrain
+from fieldsense.networks.terrain.terrainnet import TerrainNet, TerrainNetPP
 from fieldsense.networks.upnet import UpNet
 from fieldsense.networks.voting import Average, Maximum
 
 Network = SegmentationNetwork[Any]
 Builder = Callable[..., Network]
+Built = TypeVar("Built")
 
 DEFAULT_EXPERT = "adapnet++"
 
@@ -125,12 +130,30 @@ _JOINT: dict[str, Builder] = {"ssma": SSMA, "stack": _stack}
 ARCHITECTURES = EXPERTS | _JOINT | EXPERT_FUSIONS
 
 
+TERRAIN: dict[str, Callable[..., TerrainNetwork]] = {
+    "fast": FastTerrain,
+    "terrainnet": TerrainNet,
+    "terrainnet++": TerrainNetPP,
+    "m1": partial(TerrainNet, pooling=False),
+    "m2": TerrainNet,
+    "m3": partial(TerrainNetPP, pooling=False),
+    "m4": TerrainNetPP,
+}
+
+
 def build(name: str, sensors: Sequence[str], classes: int, /, **options: Any) -> Network:
-    if name not in ARCHITECTURES:
-        raise InputError(f"There is no model named {name}. {suggestion(name, ARCHITECTURES)}")
+    """A segmentation network."""
+    return build_from(ARCHITECTURES, name, sensors, classes, **options)
+
+
+def build_from(
+    kinds: Mapping[str, Callable[..., Built]], name: str, /, *arguments: Any, **options: Any
+) -> Built:
+    if name not in kinds:
+        raise InputError(f"There is no model named {name}. {suggestion(name, kinds)}")
     try:
-        return ARCHITECTURES[name](sensors, classes, **options)
+        return kinds[name](*arguments, **options)
     except InputError:
         raise
-    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be built with these options: {error}. Correct `network`.") from error

@@ -12,9 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from fieldsense.reports.page import data_uri
-
-History = Sequence[Mapping[str, Any]]
-"""Rows in the order of training. Each has a "step", usually a "stage", and any measurements."""
+from fieldsense.runtime.folder import History
 
 
 class Curve(NamedTuple):
@@ -37,11 +35,11 @@ def draw_curves(history: History, curves: Sequence[Curve]) -> str | None:
             steps = [offset + row["step"] for row in rows if _has(row, curve)]
             values = [curve.factor * row[curve.key] for row in rows if _has(row, curve)]
             axes.plot(steps, values, linewidth=1.4, markersize=3.5, marker="o" if len(steps) < 25 else "")
-        _style(axes, curve.title, "step")
+        style_axes(axes, curve.title, "step")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if len(stages) > 1:
         _legend(figure, figure.axes[0].get_lines(), [name for name, _, _ in stages], 6)
-    return _uri(figure)
+    return figure_uri(figure)
 
 
 def draw_trimap(curves: Sequence[tuple[str, Mapping[int, float], float]]) -> str | None:
@@ -54,14 +52,14 @@ def draw_trimap(curves: Sequence[tuple[str, Mapping[int, float], float]]) -> str
         mious = [100 * miou for miou in curve.values()]
         lines += axes.plot(list(curve), mious, linewidth=1.4, markersize=3.5, marker="o")
         axes.axhline(100 * whole, color=lines[-1].get_color(), linewidth=1, linestyle="--")
-    _style(axes, "mIoU (%)", "pixels to each side of a boundary")
+    style_axes(axes, "mIoU (%)", "pixels to each side of a boundary")
     axes.set_xticks(list(curves[0][1]))
     if len(curves) > 1:
         _legend(figure, lines, [name for name, _, _ in curves], 2)
-    return _uri(figure)
+    return figure_uri(figure)
 
 
-def _style(axes: Axes, title: str, across: str) -> None:
+def style_axes(axes: Axes, title: str, across: str) -> None:
     axes.set_title(title, loc="left", fontsize=10, parse_math=False)
     axes.set_xlabel(across, fontsize=9, color="#555")
     axes.tick_params(length=0, labelsize=8.5, labelcolor="#555")
@@ -75,7 +73,7 @@ def _legend(figure: Figure, lines: Sequence[Line2D], names: Sequence[str], colum
         text.set_parse_math(False)
 
 
-def _uri(figure: Figure) -> str:
+def figure_uri(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="png", metadata={"Software": None})
     return data_uri(file.getvalue(), "png")

@@ -1,17 +1,23 @@
 """A model in a few lines."""
 
 from fieldsense.reports.progress import duration
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.manifest import Manifest, SegmentationManifest, TerrainManifest
 from fieldsense.sensors.sizes import size_text
 
 
 def model_facts(manifest: Manifest) -> dict[str, str]:
     facts = {
         "Architecture": f"{manifest.architecture.name}, {manifest.parameters / 1e6:.1f} M parameters",
-        "Sensors": ", ".join(sensor.name for sensor in manifest.sensors),
-        **({"Network's inputs": ", ".join(manifest.inputs)} if manifest.derived else {}),
-        "Working size": size_text(manifest.size),
     }
+    if isinstance(manifest, SegmentationManifest):
+        facts["Sensors"] = ", ".join(sensor.name for sensor in manifest.sensors)
+        facts |= {"Network's inputs": ", ".join(manifest.inputs)} if manifest.derived else {}
+        facts["Working size"] = size_text(manifest.size)
+    elif isinstance(manifest, TerrainManifest):
+        facts["Sound"] = f"{manifest.window} x {manifest.clip_s:g} s, every {manifest.hop_s:g} s"
+        facts["Silence"] = (
+            f"possible under {manifest.floor_db:.0f} dBFS, certain under {manifest.mute_db:.0f}"
+        )
     if made := manifest.training:
         facts["Training"] = (
             f"{made.steps} steps in {duration(made.seconds)} on {made.device}, seed {made.seed}"

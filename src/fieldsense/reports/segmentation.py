@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from fieldsense.metrics.evaluation import Evaluation
 from fieldsense.metrics.segmentation import UNKNOWN
-from fieldsense.reports.curves import Curve, History, draw_curves, draw_trimap
+from fieldsense.reports.curves import Curve, draw_curves, draw_trimap
 from fieldsense.reports.page import render_page, thumbnail
 from fieldsense.reports.pictures import Colors, Picture, legend, paint
 from fieldsense.reports.segmentation_tables import class_table, headline, sensor_tables, summary
+from fieldsense.runtime.folder import History
 
 _CURVES = Curve("loss", "Loss"), Curve("miou", "Validation mIoU (%)", 100), Curve("lr", "Learning rate")
 VERDICTS = {"correct": (226, 232, 238), "wrong": (214, 48, 49), "no label": (0, 0, 0)}

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 _AGREEMENT = 0.99
 """What a variant needs on the stored input, unless it passed validation with less."""
 _DRIFT = 0.01
+_SCORE_SLACK = 0.05
+"""Answers that are scores, not labels, are equal within this share of the largest."""
 _INT8_SHARE = 0.8
 """int8 comes first only within this share of the floats' time: a few validation frames can hide its loss."""
 _RETRY_S = 24 * 3600
@@ -62,7 +64,8 @@ class Probe:
             log.warning("%s is left out: %s", graph.variant.name, _cause(error))
             return None
         times = timings_ms(lambda: graph(self.inputs, self.outputs), seconds=0.3)
-        return float(np.mean(answers == self.answers)), float(np.median(times))
+        slack = _SCORE_SLACK * np.abs(self.answers).max() if answers.dtype.kind == "f" else 0
+        return float(np.isclose(answers, self.answers, 0, slack).mean()), float(np.median(times))
 
 
 def choose(folder: Path, manifest: Manifest, engine: str | None = None) -> Variant:
@@ -80,6 +83,12 @@ def choose(folder: Path, manifest: Manifest, engine: str | None = None) -> Varia
         f"{engine} does not run {folder} here, or not accurately enough. "
         f"Choose from: {', '.join(variant.name for variant in sound if variant.runs_here())}."
     )
+
+
+def choices(folder: Path, manifest: Manifest, engine: str | None) -> list[Variant]:
+    """The one that `choose` gives for a named engine, or else all that are sound, fastest first."""
+    best = choose(folder, manifest, engine)
+    return [best] if engine else [variant for variant in ranking(folder, manifest) if variant.runs_here()]
 
 
 def ranking(folder: Path, manifest: Manifest) -> list[Variant]:

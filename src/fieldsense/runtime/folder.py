@@ -3,19 +3,23 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from fieldsense.engines.variants import VARIANTS
 from fieldsense.errors import InputError
 from fieldsense.formats.outputs import vacant
-from fieldsense.runtime.manifest import FORMAT, Manifest
+from fieldsense.runtime.manifest import FORMAT, MANIFESTS, Manifest, SegmentationManifest
 from fieldsense.sensors.derived import lineage
 from fieldsense.sensors.encoding import encoding_name
+
+History = Sequence[Mapping[str, Any]]
+"""Rows in the order of training. Each has a "step", usually a "stage", and any measurements."""
+Kind = TypeVar("Kind", bound=Manifest)
 
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -33,14 +37,30 @@ def read_manifest(folder: Path) -> Manifest:
         document = json.loads(path.read_bytes())
         if document["format"] > FORMAT:
             raise InputError(f"{path} is in format {document['format']}, too new. Upgrade fieldsense.")
-        manifest = Manifest.model_validate(document)
-        lineage([*manifest.sensors, *manifest.derived])
-        encodings = {sensor.name: encoding_name(sensor) for sensor in manifest.streams}
+        if document["task"] not in MANIFESTS:
+            raise InputError(f"{path} is for a task that this release lacks. Upgrade fieldsense.")
+        manifest = MANIFESTS[document["task"]].model_validate(document)
+        if isinstance(manifest, SegmentationManifest):
+            _check_sensors(path, manifest)
     except (ValidationError, json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged. Copy the whole model folder again.") from error
-    if manifest.encodings != encodings:
-        raise InputError(f"{path} encodes a sensor in a way that this release does not. Upgrade fieldsense.")
     return manifest
+
+
+def manifest_of(kind: type[Kind], folder: Path) -> Kind:
+    """That of a model that must be for one task."""
+    manifest = read_manifest(folder)
+    if not isinstance(manifest, kind):
+        raise InputError(
+            f"{folder} is a {manifest.task} model. Give one for {kind.model_fields['task'].default}."
+        )
+    return manifest
+
+
+def _check_sensors(path: Path, manifest: SegmentationManifest) -> None:
+    lineage([*manifest.sensors, *manifest.derived])
+    if manifest.encodings != {sensor.name: encoding_name(sensor) for sensor in manifest.streams}:
+        raise InputError(f"{path} encodes a sensor in a way that this release does not. Upgrade fieldsense.")
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -49,7 +69,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_text(f"{text}\n", encoding="utf-8")
 
 
-def depth_models(folder: Path, manifest: Manifest) -> dict[str, Path]:
+def depth_models(folder: Path, manifest: SegmentationManifest) -> dict[str, Path]:
     """Where the folder keeps the ONNX file of each sensor that comes from one."""
     names = [sensor.name for sensor in manifest.derived if sensor.settings]
     return {name: folder / _DEPTH_MODEL.format(number) for number, name in enumerate(names)}

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
+from fieldsense.formats.audio import RATES
 from fieldsense.geometry.camera import Camera
 from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.spec import Sensor
@@ -13,6 +14,7 @@ MAX_SENSORS = 6
 """A graph has outputs for every subset of its sensors, which doubles with each."""
 
 Level = Annotated[int, Field(ge=0, le=255)]
+Seconds = Annotated[float, Field(ge=0.05, le=10)]
 Method = Literal["taylor", "thesis", "l1"]
 
 
@@ -71,25 +73,15 @@ class Pruning(Record):
 
 
 class Manifest(Record):
-    """`size` is the working size. `temperatures` calibrate each subset of the streams, by `subset_key`.
-
-    The robot gives `sensors`. The network reads those, or else `inputs`, which may be `derived` from them.
-    """
+    """What models of every task have."""
 
     format: Literal[1] = 1
-    task: Literal["segmentation"]
+    task: str
     architecture: Architecture
     classes: tuple[str, ...] = Field((), max_length=255)
     colors: tuple[tuple[Level, Level, Level], ...] = ()
-    sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=MAX_SENSORS)
-    derived: tuple[Derived, ...] = ()
-    inputs: tuple[str, ...] = Field((), max_length=MAX_SENSORS)
-    encodings: dict[str, str] = {}
-    camera: Camera | None = None
-    size: tuple[PositiveInt, PositiveInt]
     synthetic: bool = False
     parameters: int = 0
-    temperatures: dict[str, PositiveFloat] = {}
     validation: dict[str, float] = {}
     machine: str = ""
     variants: dict[str, Trial] = {}
@@ -97,8 +89,46 @@ class Manifest(Record):
     pruning: Pruning | None = None
     files: tuple[str, ...] = ()
 
+
+class SegmentationManifest(Manifest):
+    """`size` is the working size. `temperatures` calibrate each subset of the streams, by `subset_key`.
+
+    The robot gives `sensors`. The network reads those, or else `inputs`, which may be `derived` from them.
+    """
+
+    task: Literal["segmentation"] = "segmentation"
+    sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=MAX_SENSORS)
+    derived: tuple[Derived, ...] = ()
+    inputs: tuple[str, ...] = Field((), max_length=MAX_SENSORS)
+    encodings: dict[str, str] = {}
+    camera: Camera | None = None
+    size: tuple[PositiveInt, PositiveInt]
+    temperatures: dict[str, PositiveFloat] = {}
+
     @property
     def streams(self) -> tuple[Sensor, ...]:
         """What the network reads, in order."""
         by_name = {sensor.name: sensor for sensor in (*self.sensors, *self.derived)}
         return tuple(by_name[name] for name in self.inputs) or self.sensors
+
+
+class TerrainManifest(Manifest):
+    """Every `hop_s`, the last `clip_s` of sound go to the graph as `samples` samples.
+
+    `rate` is that of the training recordings. `memory` is the shape of what the graph carries between clips,
+    `window` of them. Under `floor_db` a clip may be silence, and under `mute_db` it is.
+    """
+
+    task: Literal["terrain"] = "terrain"
+    rate: int = Field(ge=RATES[0], le=RATES[-1])
+    samples: int = Field(gt=0, le=10**6)
+    clip_s: Seconds
+    hop_s: Seconds
+    window: PositiveInt = 1
+    memory: tuple[Annotated[int, Field(gt=0, le=4096)], ...] = Field((), max_length=3)
+    floor_db: float
+    mute_db: float
+    temperature: PositiveFloat = 1
+
+
+MANIFESTS: dict[str, type[Manifest]] = {"segmentation": SegmentationManifest, "terrain": TerrainManifest}

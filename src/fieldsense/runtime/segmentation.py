@@ -13,9 +13,10 @@ from fieldsense.engines.graph import Graph
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
 from fieldsense.geometry.camera import Camera
+from fieldsense.metrics.confidence import softmax
 from fieldsense.metrics.segmentation import UNKNOWN
 from fieldsense.runtime.folder import depth_models
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.manifest import SegmentationManifest
 from fieldsense.runtime.subsets import Subset, input_name, output_names, subset_key, subsets
 from fieldsense.sensors.alignment import align, grid_size
 from fieldsense.sensors.derived import Deriver, lineage
@@ -46,15 +47,6 @@ class Logits:
         return softmax(self.enlarged(), self.temperature)
 
 
-def softmax(logits: NDArray[np.float32], temperature: float) -> NDArray[np.float32]:
-    """Over the first axis."""
-    odds = logits - logits.max(axis=0)
-    odds /= temperature
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=0)
-    return odds
-
-
 @dataclass(frozen=True, eq=False)
 class Segmentation:
     """What a model made of one frame, at the size of the first sensor given."""
@@ -82,7 +74,7 @@ class Segmenter:
     It takes `sensors`. Its network reads `inputs`, which may be derived from them.
     """
 
-    def __init__(self, manifest: Manifest, graph: Graph, camera: Camera | None = None) -> None:
+    def __init__(self, manifest: SegmentationManifest, graph: Graph, camera: Camera | None = None) -> None:
         self.manifest, self.graph = manifest, graph
         self.classes, self.colors = manifest.classes, manifest.colors
         self.sensors = tuple(sensor.name for sensor in manifest.sensors)

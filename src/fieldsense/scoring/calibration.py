@@ -4,32 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.datasets.segmentation import Sample
+from fieldsense.metrics.confidence import TEMPERATURES, best_temperature, temperature_losses
 from fieldsense.metrics.segmentation import UNKNOWN
-from fieldsense.runtime.segmentation import softmax
 from fieldsense.runtime.subsets import subset_key
 from fieldsense.scoring.segmentation import Examiner
 from fieldsense.sensors.sizes import resize_nearest
 
-_CANDIDATES = np.geomspace(0.25, 8, 51)
 _PIXELS_A_FRAME = 1000
-
-
-def temperature_losses(logits: NDArray[np.float32], labels: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """At each candidate, the log loss of confidence as a forecast of being right. `logits` is (C, N)."""
-    right = logits.argmax(axis=0) == labels
-    confidence = np.array([softmax(logits, t).max(axis=0) for t in _CANDIDATES], np.float64)
-    return -np.log(np.where(right, confidence, 1 - confidence).clip(1e-6)).sum(axis=1)
-
-
-def best_temperature(losses: NDArray[np.float64]) -> float:
-    return float(_CANDIDATES[losses.argmin()]) if losses.any() else 1
 
 
 def temperatures(examiner: Examiner) -> dict[str, float]:
     """One for each subset of the sensors, since a model that has lost one should be less sure."""
 
     def losses(sample: Sample) -> NDArray[np.float64]:
-        rows = np.zeros((len(examiner.choices), len(_CANDIDATES)))
+        rows = np.zeros((len(examiner.choices), len(TEMPERATURES)))
         for row, used in zip(rows, examiner.choices, strict=True):
             result = examiner.run(sample.readings, used)
             if result.logits and not result.faults:

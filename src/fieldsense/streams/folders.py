@@ -1,10 +1,11 @@
-"""Finding image files, and pairing them across folders by name."""
+"""Finding image and sound files, and pairing images across folders by name."""
 
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fieldsense.errors import InputError
+from fieldsense.formats.audio import AUDIO_SUFFIXES
 from fieldsense.formats.images import IMAGE_SUFFIXES
 from fieldsense.streams.stamps import order
 
@@ -14,6 +15,20 @@ def image_files(folder: Path) -> Iterator[Path]:
     for entry in _entries(folder):
         if entry.name.lower().endswith(IMAGE_SUFFIXES) and not entry.is_dir():
             yield folder / entry.name
+
+
+def audio_files(folder: Path, _above: tuple[Path, ...] = ()) -> list[Path]:
+    """The sound files in a folder and in those below it, in order."""
+    found, above = [], (*_above, folder.resolve())
+    for entry in sorted(
+        _entries(folder), key=lambda entry: order(entry.name.rpartition(".")[0] or entry.name)
+    ):
+        path = folder / entry.name
+        if not entry.is_dir():
+            found += [path] * entry.name.lower().endswith(AUDIO_SUFFIXES)
+        elif path.resolve() not in above:  # a link may lead back up
+            found += audio_files(path, above)
+    return found
 
 
 def subfolders(folder: Path) -> list[str]:

@@ -34,6 +34,13 @@ class Augmentation(Section):
 
 class Config(Section):
     recipes: ClassVar[dict[str, dict[str, Any]]] = {}
+    search_space: ClassVar[dict[str, Any]] = {
+        "learning_rate": {"low": 3e-4, "high": 1e-2, "log": True},
+        "encoder_rate": {"low": 0.05, "high": 1.0, "log": True},
+        "weight_decay": {"low": 1e-3, "high": 0.3, "log": True},
+        "batch_size": [8, 16, 32],
+    }
+    """What `search` varies, unless it is given a space."""
 
     recipe: Literal["default", "thesis"] = "default"
     network: dict[str, Any] = {}
@@ -53,15 +60,17 @@ class Config(Section):
     @classmethod
     def read(cls, source: Path | str | dict[str, Any] | None, recipe: str | None = None) -> Self:
         """The named recipe's settings, under whatever a file or a dict sets."""
+        given = cls.given(source, recipe)
+        return validated(merged(cls._recipe(given), given), cls, "The config")
+
+    @classmethod
+    def given(cls, source: Path | str | dict[str, Any] | None, recipe: str | None = None) -> dict[str, Any]:
+        """Only what the user set, with a file's paths taken from its folder."""
         if isinstance(source, Path | str):
-            given = _anchored(
+            source = _anchored(
                 read_yaml(Path(source), cls).model_dump(exclude_unset=True), Path(source).parent
             )
-        else:
-            given = dict(source or {})
-        if recipe:
-            given["recipe"] = recipe
-        return validated(merged(cls._recipe(given), given), cls, "The config")
+        return dict(source or {}) | ({"recipe": recipe} if recipe else {})
 
     @classmethod
     def _recipe(cls, given: dict[str, Any]) -> dict[str, Any]:

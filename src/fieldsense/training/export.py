@@ -89,7 +89,7 @@ def quantise(folder: Path, calibration: Iterable[Arrays], outputs: tuple[str, ..
             nncf.Dataset(inputs),
             # Only light networks need zero points, and with them OpenVINO skews a ResNet's sums.
             preset=nncf.QuantizationPreset("mixed" if _has_depthwise(model) else "performance"),
-            # Our matrix products are final scores, not layers.
+            # Our matrix products are spectra or final scores, not layers.
             ignored_scope=nncf.Scope(names=_first_layers(model, spared), types=["MatMul"], validate=False),
             subset_size=len(inputs),
         )
@@ -107,7 +107,7 @@ def _first_layers(model: onnx.ModelProto, count: int) -> list[str]:
     for node in model.graph.node:
         if node.op_type != "Shape" and (before := [depths[name] for name in node.input if name in depths]):
             depths |= dict.fromkeys(node.output, max(before) + (node.op_type == "Conv"))
-            if max(before) < count and depths[node.output[0]]:
+            if max(before) < count:
                 names.append(node.name)
     return names
 

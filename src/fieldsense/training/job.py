@@ -3,11 +3,13 @@
 import hashlib
 import json
 import logging
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Protocol
 
 import torch
@@ -51,7 +53,6 @@ class Request:
 class Task(Protocol):
     """What a task brings to training. Its constructor takes the `Request` and the `Machine`."""
 
-    manifest: Manifest
     frames: dict[str, Sequence[str]]
     """The names of the training and the validation samples."""
     fingerprint: str
@@ -61,6 +62,9 @@ class Task(Protocol):
     """Those of a call when nothing has failed. Only they get int8, so a touchy fallback cannot slow them."""
     tolerance: float
     """How far a variant's validation scores may fall."""
+
+    @property
+    def manifest(self) -> Manifest: ...
 
     @property
     def network(self) -> nn.Module: ...
@@ -74,7 +78,7 @@ class Task(Protocol):
         """Write what else the model needs in order to run."""
 
     def exported(self) -> tuple[nn.Module, list[Arrays], tuple[str, ...]]:
-        """The module to export, inputs of two sizes, and its outputs' names, the main answer first."""
+        """The module to export, inputs to check it on, and its outputs' names, the main answer first."""
 
     def calibration(self) -> Iterator[Arrays]:
         """Training inputs, for int8."""
@@ -82,32 +86,14 @@ class Task(Protocol):
     def scores(self, graph: Graph) -> list[float]:
         """On validation data. Higher is better."""
 
-    def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
+    def finish(self, manifest: Any, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
         """The manifest with what validation adds to it, and the report."""
 
 
 def run_job(task: Task, request: Request, machine: Machine, command: str, force: bool) -> None:
-    # Named by all that shapes the run, so that only the same command resumes it.
-    identity = repr(
-        (request.minutes, request.steps, request.seed, request.config, task.frames, task.fingerprint)
-    )
-    digest = hashlib.sha256((identity + task.manifest.model_dump_json()).encode()).hexdigest()[:12]
     out = request.out.resolve()
     pruning = request.start and read_manifest(request.start).pruning
-    run = Run(
-        task.stages(),
-        machine,
-        out.with_name(f"{out.name}.training") / f"{digest}.checkpoint",
-        steps=request.steps or task.default_steps,
-        minutes=request.minutes,
-        seed=request.seed,
-    )
-    run.fit()
-    if starved := [
-        stage.name for stage, steps in zip(run.stages, run.pace.lengths, strict=True) if not steps
-    ]:
-        run.checkpoint.unlink()
-        raise InputError(f"The budget left no step for the stage '{starved[0]}'. Raise --minutes or --steps.")
+    run = _fitted(task, request, machine)
     if run.pace.refitted:
         log.info("The schedule was refitted to the time left, so --steps repeats this run only nearly.")
     log.info("Trained for %d steps in %s. Exporting.", run.pace.steps_taken, duration(run.pace.elapsed_s))
@@ -132,13 +118,52 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
     log.info("Wrote %s. It runs on %s here.", request.out, choose(out, manifest).name)
 
 
-def _package(task: Task, folder: Path) -> Manifest:
-    network = task.network.to(memory_format=torch.contiguous_format)
-    (folder / WEIGHTS).write_bytes(save({key: x.contiguous() for key, x in network.state_dict().items()}))
+def run_trial(task: Task, request: Request, machine: Machine) -> float:
+    """Train, and keep nothing but the mean of the validation scores."""
+    run = _fitted(task, request, machine)
+    task.settle()
+    with tempfile.TemporaryDirectory(dir=run.checkpoint.parent) as scratch:
+        _export(task, Path(scratch))
+        score = fmean(task.scores(Graph(Path(scratch), REFERENCE)))
+    run.checkpoint.unlink()
+    return score
+
+
+def _fitted(task: Task, request: Request, machine: Machine) -> Run:
+    # Named by all that shapes the run, so that only the same command resumes it.
+    identity = repr(
+        (request.minutes, request.steps, request.seed, request.config, task.frames, task.fingerprint)
+    )
+    digest = hashlib.sha256((identity + task.manifest.model_dump_json()).encode()).hexdigest()[:12]
+    out = request.out.resolve()
+    run = Run(
+        task.stages(),
+        machine,
+        out.with_name(f"{out.name}.training") / f"{digest}.checkpoint",
+        steps=request.steps or task.default_steps,
+        minutes=request.minutes,
+        seed=request.seed,
+    )
+    run.fit()
+    if starved := [
+        stage.name for stage, steps in zip(run.stages, run.pace.lengths, strict=True) if not steps
+    ]:
+        run.checkpoint.unlink()
+        raise InputError(f"The budget left no step for the stage '{starved[0]}'. Raise --minutes or --steps.")
+    return run
+
+
+def _export(task: Task, folder: Path) -> Probe:
+    task.network.to(memory_format=torch.contiguous_format)
     task.attach(folder)
     module, examples, outputs = task.exported()
     export(module, examples, outputs, folder)
-    probe = Probe(examples[0], outputs[:1], Graph(folder, REFERENCE)(examples[0], outputs[:1])[0])
+    return Probe(examples[0], outputs[:1], Graph(folder, REFERENCE)(examples[0], outputs[:1])[0])
+
+
+def _package(task: Task, folder: Path) -> Manifest:
+    network, probe = task.network, _export(task, folder)
+    (folder / WEIGHTS).write_bytes(save({key: x.contiguous() for key, x in network.state_dict().items()}))
     probe.save(folder)
     log.info("Calibrating int8, and checking each engine on validation data.")
     write_int8 = partial(quantise, folder, list(task.calibration()), task.usual_outputs)

@@ -54,12 +54,12 @@ class Muon(torch.optim.AdamW):
             for (weight, direction), update in zip(pairs, updates, strict=True):
                 update = update if direction.shape[1] == columns else update.T
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                laid_out = weight.permute(0, 2, 3, 1)
+                laid_out = weight.movedim(1, -1)
                 laid_out.sub_(update.reshape(laid_out.shape), alpha=group["lr"] * 0.2 * columns**0.5)
 
 
 def _matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).flatten(1)  # no copy when channels are last
+    return kernel.movedim(1, -1).flatten(1)  # no copy when channels are last
 
 
 def _orthogonalised(x: Tensor) -> Tensor:
@@ -99,11 +99,12 @@ def _groups(
     module: nn.Module, rate: float, slow: tuple[str, float], weight_decay: float, orthogonal: bool
 ) -> list[dict[str, Any]]:
     """Trainable parameters by rate, decay and kind of step. `slow` names a module, and gives its rate."""
-    # Convolutions with a bias are gates and classifiers, whose scale should be theirs to choose.
+    # 2-D convolutions with a bias are gates and classifiers, whose scale should be theirs to choose.
     mixing = {
         conv.weight
         for conv in module.modules()
-        if isinstance(conv, nn.Conv2d) and conv.bias is None and min(conv.weight.shape[:2]) >= _LEAST_WIDTH
+        if (isinstance(conv, nn.Conv1d) or (isinstance(conv, nn.Conv2d) and conv.bias is None))
+        and min(conv.weight.shape[:2]) >= _LEAST_WIDTH
     }
     groups = defaultdict(list)
     for name, weight in module.named_parameters():

@@ -1,5 +1,8 @@
 """The tasks that can be trained."""
 
-from fieldsense.training.segmentation.task import SegmentationTask
+from typing import Any
 
-TASKS = {"segmentation": SegmentationTask}
+from fieldsense.training.segmentation.task import SegmentationTask
+from fieldsense.training.terrain.task import TerrainTask
+
+TASKS: dict[str, Any] = {"segmentation": SegmentationTask, "terrain": TerrainTask}

@@ -10,16 +10,13 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fieldsense.errors import InputError
-from fieldsense.networks.base import SegmentationNetwork
-from fieldsense.networks.registry import build
+from fieldsense.networks.registry import TERRAIN, build, build_from
 from fieldsense.runtime.folder import WEIGHTS, read_manifest
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.manifest import Manifest, SegmentationManifest
 from fieldsense.training.pruning.layers import fit_shapes
 
 
-def load_network(
-    folder: Path | str, classes: Sequence[str] | None = None, **options: Any
-) -> SegmentationNetwork[Any]:
+def load_network(folder: Path | str, classes: Sequence[str] | None = None, **options: Any) -> Any:
     """The network in eval mode. Given `classes`, those it knows carry over by name and the rest start afresh.
 
     `options` override those that it was built with.
@@ -61,11 +58,13 @@ def class_axes(manifest: Manifest) -> dict[str, list[int]]:
     return {key: list(axes) for key, axes in _growth(*pair).items()}
 
 
-def _build(manifest: Manifest, classes: int, options: dict[str, Any]) -> SegmentationNetwork[Any]:
-    sensors, architecture = [sensor.name for sensor in manifest.streams], manifest.architecture
-    return build(
-        architecture.name, sensors, classes, **architecture.options | options | {"pretrained": False}
-    )
+def _build(manifest: Manifest, classes: int, options: dict[str, Any]) -> nn.Module:
+    name, options = manifest.architecture.name, manifest.architecture.options | options
+    if isinstance(manifest, SegmentationManifest):
+        return build(
+            name, [sensor.name for sensor in manifest.streams], classes, **options | {"pretrained": False}
+        )
+    return build_from(TERRAIN, name, 1 + classes, **options)  # the first output is for no terrain
 
 
 def _growth(network: nn.Module, wider: nn.Module) -> dict[str, dict[int, int]]:

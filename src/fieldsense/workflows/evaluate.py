@@ -1,21 +1,14 @@
 """`evaluate`: a model's scores on a labelled split."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from fieldsense.datasets.description import load_description
-from fieldsense.datasets.segmentation import SegmentationData
-from fieldsense.engines.variants import callers
-from fieldsense.errors import InputError
 from fieldsense.formats.documents import write_json
 from fieldsense.formats.outputs import claim, write_atomically
 from fieldsense.metrics.evaluation import Evaluation
-from fieldsense.runtime.folder import read_history
-from fieldsense.scoring.segmentation import Examiner
-from fieldsense.workflows.load import chosen_sensors, open_model
-
-log = logging.getLogger(__name__)
+from fieldsense.metrics.terrain import TerrainEvaluation
+from fieldsense.runtime.folder import read_history, read_manifest
+from fieldsense.workflows.options import for_task
 
 
 def evaluate(
@@ -29,9 +22,10 @@ def evaluate(
     engine: str | None = None,
     flip: bool = False,
     scales: Sequence[float] = (1,),
+    noise: Path | str | None = None,
     degradations: bool = True,
     force: bool = False,
-) -> Evaluation:
+) -> Evaluation | TerrainEvaluation:
     """Score a model on `split`: by default `test`, or `val` if there is none.
 
     Args:
@@ -40,47 +34,16 @@ def evaluate(
         sensors: Only these. By default all of the model's.
         flip: Whether to average with the mirrored frame.
         scales: Factors on the working size to average over.
-        degradations: Whether to score darkness, blur and the rest, which takes most of the time.
+        noise: A folder of noise by category, for terrain. By default it is generated.
+        degradations: Whether to score darkness, blur, noise and the rest, which takes most of the time.
     """
+    scales = tuple(scales)
     for path in filter(None, (json, report)):
         claim(Path(path), force)
-    if not scales or not all(0.25 <= scale <= 4 for scale in scales):
-        raise InputError("--scales must be from 0.25 to 4, as in --scales 0.75,1,1.25.")
-    examiner, split = open_examiner(model, dataset, split, sensors, engine, flip, scales)
-    evaluation = examiner.evaluate(str(model), split, degradations)
+    options = locals() | {"json": None, "report": None, "force": False}
+    evaluation, render = for_task(read_manifest(Path(model)).task, evaluate, options)
     if json:
         write_json(Path(json), evaluation.as_dict(), force)
     if report:
-        write_atomically(Path(report), examiner.report(evaluation, read_history(Path(model))).encode())
+        write_atomically(Path(report), render(read_history(Path(model))).encode())
     return evaluation
-
-
-def open_examiner(
-    model: Path | str,
-    dataset: Path | str,
-    split: str | None,
-    sensors: str | Sequence[str] | None,
-    engine: str | None,
-    flip: bool = False,
-    scales: Sequence[float] = (1,),
-) -> tuple[Examiner, str]:
-    """A model with the checked frames of a split, and that split's name."""
-    description = load_description(dataset)
-    segmenter = open_model(Path(model), engine, None, callers(), description=description)
-    data = SegmentationData(dataset, chosen_sensors(segmenter, sensors))
-    if data.derived:
-        raise InputError(
-            f"{model} learnt from files of {data.derived[-1].name}, which {data.root} would have to compute. "
-            f"Write them with `fieldsense prepare --sensors {','.join(data.inputs)}`, and give the result."
-        )
-    present = [name for name in ("test", "val") if name in data.splits]
-    split = split or next(filter(data.frames, present), next(iter(present), None))
-    if split is None:
-        raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
-    frames = data.frames(split)
-    for note in data.skipped(split).notes:
-        log.warning(note)
-    if not frames:
-        raise InputError(f"{data.root / split} has no labelled frame. Choose another --split.")
-    data.survey(frames)
-    return Examiner(segmenter, data, frames, flip, scales), split

@@ -14,8 +14,8 @@ from fieldsense.metrics.explanation import Change, Explanation
 from fieldsense.reports.facts import model_facts
 from fieldsense.reports.progress import tracked
 from fieldsense.scoring.comparison import Comparison, Tally
-from fieldsense.workflows.evaluate import open_examiner
 from fieldsense.workflows.options import names, need_training_extra
+from fieldsense.workflows.segmentation.evaluate import open_examiner
 
 _FRAMES = 3
 

@@ -1,9 +1,13 @@
 """Options that several verbs take."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from fieldsense.errors import InputError
+from fieldsense.runtime.manifest import MANIFESTS
 
 _TRAINING_PACKAGES = "torch", "timm", "lightning", "nncf", "safetensors", "tensorboard"
 
@@ -14,8 +18,24 @@ def names(given: str | Sequence[str] | None) -> list[str] | None:
     return list(dict.fromkeys(filter(None, map(str.strip, parts)))) or None
 
 
-def need_training_extra(verb: str) -> None:
-    if missing := [package for package in _TRAINING_PACKAGES if not find_spec(package)]:
+def for_task(task: str, verb: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """Run the task's own form of `verb`. An option that was set, and that it lacks, is refused."""
+    check_task(task)
+    own = getattr(import_module(f"fieldsense.workflows.{task}.{verb.__name__}"), verb.__name__)
+    taken = inspect.signature(own).parameters
+    for name, parameter in inspect.signature(verb).parameters.items():
+        if name not in taken and arguments[name] != parameter.default:
+            raise InputError(f"--{name} does not apply to {task}. Leave it out.")
+    return own(**{name: arguments[name] for name in taken})
+
+
+def check_task(task: str) -> None:
+    if task not in MANIFESTS:
+        raise InputError(f"The task {task} is not built. Choose from: {', '.join(MANIFESTS)}.")
+
+
+def need_training_extra(verb: str, packages: Sequence[str] = _TRAINING_PACKAGES) -> None:
+    if missing := [package for package in packages if not find_spec(package)]:
         raise InputError(
             f"`{verb}` needs {missing[0]}, which is not installed. "
             'In the fieldsense folder, run: pip install ".[train]"'

@@ -1,57 +1,17 @@
-"""`predict`: labels for unlabelled frames."""
+"""`predict`: answers for unlabelled frames or sound."""
 
-import logging
-import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
+from fieldsense.runtime.folder import read_manifest
+from fieldsense.workflows.options import for_task
 
-from fieldsense.datasets.description import Description, enclosing_description
-from fieldsense.datasets.layout import SPLITS
-from fieldsense.datasets.public import Public, among_public_files
-from fieldsense.datasets.public.frames import public_frames
-from fieldsense.engines.variants import callers
-from fieldsense.errors import InputError
-from fieldsense.formats.images import write_image
-from fieldsense.formats.masks import write_labels
-from fieldsense.formats.outputs import claim
-from fieldsense.reports.pictures import overlay, show
-from fieldsense.reports.progress import tracked
-from fieldsense.runtime.segmentation import Pixels, Segmentation, Segmenter
-from fieldsense.sensors.sizes import size_of
-from fieldsense.sensors.spec import Reading
-from fieldsense.streams import RawFrame, count_frames, open_frames
-from fieldsense.streams.folders import image_files
-from fieldsense.streams.parallel import map_ahead
-from fieldsense.workflows.load import check_enough, chosen_sensors, open_model
-
-log = logging.getLogger(__name__)
-
-_SUFFIXES = {"labels": ".png", "overlays": ".jpg", "confidence": ".png"}
-
-
-@dataclass
-class Prediction:
-    """What `predict` did."""
-
-    engine: str
-    frames: int = 0
-    seconds: float = 0
-    failed: list[str] = field(default_factory=list)
-    """A sentence for each frame that has no result."""
-    faults: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """On how many frames each (sensor, reason) was left out."""
-
-
-@dataclass
-class _Job:
-    frame: RawFrame
-    readings: dict[str, Reading] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
-    failure: str | None = None
+if TYPE_CHECKING:
+    from fieldsense.workflows.segmentation.predict import Prediction
+    from fieldsense.workflows.terrain.predict import TerrainPrediction
 
 
 def predict(
@@ -65,141 +25,20 @@ def predict(
     scales: Mapping[str, float] | None = None,
     overlays: bool = False,
     confidence: bool = False,
+    seconds: float | None = None,
     force: bool = False,
-) -> Prediction:
+) -> Prediction | TerrainPrediction:
     """Write `out/labels/NAME.png` for each frame of a split folder, a folder of images, an image or a video.
 
     `source` may also be a public data set, DATASET/SPLIT, or any folder or file of its frames.
+    A terrain model writes `out/predictions.csv` for a sound file, a folder of them, or "mic[:DEVICE]".
 
     Args:
         sensors: Only these. By default all of the model's that `source` has.
         scales: Metres per stored unit of depth, if neither a `dataset.yaml` nor training says it.
         overlays: Whether to write `out/overlays/NAME.jpg`.
         confidence: Whether to write `out/confidence/NAME.png`, in which 255 is certain.
+        seconds: How long to listen to a microphone. By default until Ctrl-C.
     """
-    source, out = Path(source), Path(out)
-    description = enclosing_description(source)
-    segmenter = open_model(Path(model), engine, threads, description=description)
-    chosen = chosen_sensors(segmenter, sensors)
-    segmenter.check_names(scales or {})
-    layout = description and description.layout
-    if description and not isinstance(layout, Public) and source.parent.is_file():  # FILE.yaml/SPLIT
-        source = description.root / source.name
-    public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
-    count = len(public) or count_frames(source, chosen)
-    workers = segmenter.graph.callers = min(callers(threads), count or 1)
-    folders = [
-        out / kind for kind, wanted in zip(_SUFFIXES, (True, overlays, confidence), strict=True) if wanted
-    ]
-    _claim(out, folders, source, segmenter.sensors, force)
-    worker = _Worker(segmenter, description, scales or {}, folders)
-
-    done, started = Prediction(segmenter.engine), time.perf_counter()
-    jobs = map_ahead(worker.read, _until_broken(public or open_frames(source, chosen), done), workers)
-    for job in tracked(map_ahead(worker.write, _watched(jobs, segmenter), workers), count, "Predicting"):
-        if job.failure:
-            done.failed.append(job.failure)
-        else:
-            done.frames += 1
-            done.faults.update(job.faults.items())
-            done.faults.update((name, "no file") for name in chosen if name not in job.readings)
-    if not done.frames:
-        raise InputError(done.failed[0])
-    done.seconds = time.perf_counter() - started
-    return done
-
-
-class _Worker:
-    """The two halves of a frame's work, each of which runs in several threads."""
-
-    def __init__(
-        self,
-        model: Segmenter,
-        description: Description | None,
-        scales: Mapping[str, float],
-        folders: list[Path],
-    ) -> None:
-        self._model, self._description, self._scales, self._folders = model, description, scales, folders
-
-    def read(self, frame: RawFrame) -> _Job:
-        try:
-            pixels = frame.load()
-        except InputError as error:
-            return _Job(frame, failure=str(error))
-        try:
-            readings = self._model.read(pixels, {**dict(self._units(pixels)), **self._scales})
-            check_enough(self._model, readings)
-        except InputError as error:
-            return _Job(frame, failure=_blame(frame, error))
-        return _Job(frame, readings, self._model.monitor.dead(readings))
-
-    def _units(self, pixels: Mapping[str, Pixels]) -> Iterator[tuple[str, float]]:
-        """A data set states its own. Loose files like training's have its unit, even float millimetres."""
-        for sensor in self._model.manifest.sensors:
-            if self._description:
-                scale = self._description.entry(sensor.name).scale
-            else:
-                scale = (
-                    sensor.scale
-                    if sensor.name in pixels and pixels[sensor.name].dtype == sensor.dtype
-                    else None
-                )
-            if scale:
-                yield sensor.name, scale
-
-    def write(self, job: _Job) -> _Job:
-        if job.failure:
-            return job
-        try:
-            result = self._model.segment(job.readings, job.faults)
-        except InputError as error:
-            return _Job(job.frame, failure=_blame(job.frame, error))
-        job.faults = dict(result.faults)
-        for folder in self._folders:
-            self._save(folder / f"{job.frame.name}{_SUFFIXES[folder.name]}", result, job.readings)
-        return job
-
-    def _save(self, path: Path, result: Segmentation, readings: Mapping[str, Reading]) -> None:
-        if path.parent.name == "labels":
-            write_labels(path, result.labels, self._model.colors)
-        elif path.parent.name == "confidence":
-            write_image(path, np.rint(result.confidence * 255).astype(np.uint8))
-        else:
-            name = next(iter(result.sensors or readings))
-            reading = self._model.aligned(readings, size_of(result.labels), [name])[name]
-            picture = show(reading, self._model.manifest.sensors[self._model.sensors.index(name)])
-            write_image(path, overlay(picture, result.labels, self._model.colors))
-
-
-def _watched(jobs: Iterable[_Job], model: Segmenter) -> Iterator[_Job]:
-    """Adds the fault that only the order of frames shows."""
-    for job in jobs:
-        job.faults = model.monitor.faults(job.readings, dead=job.faults)
-        yield job
-
-
-def _until_broken(frames: Iterable[RawFrame], done: Prediction) -> Iterator[RawFrame]:
-    """A video that breaks off still has its first frames done."""
-    try:
-        yield from frames
-    except InputError as error:
-        done.failed.append(str(error))
-
-
-def _blame(frame: RawFrame, error: InputError) -> str:
-    return f"{' and '.join(map(str, frame.paths.values()))}: {error}"
-
-
-def _claim(out: Path, folders: Sequence[Path], source: Path, sensors: Sequence[str], force: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    # Even with `force`: predictions among labels would be trained on as if they were true.
-    splits = [place for place in (out.absolute(), out.resolve()) if place.name in SPLITS and place.is_dir()]
-    in_split = any((place.parent / "dataset.yaml").is_file() for place in splits)
-    in_public = any(among_public_files(folder) for folder in folders)
-    has_frames = any(any(image_files(out / sensor)) for sensor in sensors)
-    if in_split or in_public or has_frames or source.resolve() in [folder.resolve() for folder in folders]:
-        raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
-    for folder in folders:
-        for path in image_files(folder):
-            claim(path, force)
+    scales = scales or None
+    return for_task(read_manifest(Path(model)).task, predict, locals())

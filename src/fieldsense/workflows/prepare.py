@@ -52,6 +52,10 @@ def prepare(
         raise InputError("--per-frame says how to register. Name the camera too, as in --register nir.")
     _claim(out)
     description = loose_description(Path(dataset))
+    if description.task == "terrain":
+        raise InputError(
+            f"{description.path} is for terrain, and `prepare` is for images. Train on it as it is."
+        )
     public = isinstance(description.layout, Public)
     rig = Rig(description, description.layout if public else Unlabelled(description.root), names(sensors))
     frames = _frames(rig, SPLITS if public else rig.splits)

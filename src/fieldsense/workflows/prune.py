@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
-from fieldsense.runtime.folder import claim_folder, read_manifest
-from fieldsense.runtime.manifest import Manifest, Method
+from fieldsense.runtime.folder import claim_folder, manifest_of
+from fieldsense.runtime.manifest import Method, SegmentationManifest
 from fieldsense.workflows.options import need_training_extra
 from fieldsense.workflows.train import check_budget, command_line
 
@@ -26,7 +26,7 @@ def prune(
     seed: int = 0,
     config: Path | str | dict[str, Any] | None = None,
     force: bool = False,
-) -> Manifest:
+) -> SegmentationManifest:
     """Remove channels and fine-tune in turns, then export. The same call resumes one that was interrupted.
 
     Args:
@@ -49,7 +49,7 @@ def prune(
         raise InputError(
             f"{rounds} rounds need {2 * rounds} steps or more. Raise --steps, or lower --rounds."
         )
-    read_manifest(Path(model))
+    manifest_of(SegmentationManifest, Path(model))
     claim_folder(Path(out), force)
 
     from fieldsense.training.job import Request, run_job
@@ -75,4 +75,4 @@ def prune(
         "prune", model, dataset, **options, minutes=minutes, steps=steps, seed=seed, config=config
     )
     run_job(PruningTask(request, machine, remove, method, rounds), request, machine, command, force)
-    return read_manifest(request.out)
+    return manifest_of(SegmentationManifest, request.out)

@@ -11,7 +11,7 @@ from fieldsense.errors import InputError
 from fieldsense.runtime.folder import claim_folder, read_manifest
 from fieldsense.runtime.manifest import Manifest
 from fieldsense.sensors.scale import parse_size
-from fieldsense.workflows.options import names, need_training_extra
+from fieldsense.workflows.options import check_task, names, need_training_extra
 
 
 def train(
@@ -27,6 +27,7 @@ def train(
     start_from: Path | str | None = None,
     config: Path | str | dict[str, Any] | None = None,
     recipe: str | None = None,
+    noise: Path | str | None = None,
     force: bool = False,
 ) -> Manifest:
     """Train, export and check a model. The same call resumes one that was interrupted.
@@ -38,6 +39,7 @@ def train(
         start_from: A model to fine-tune. Classes carry over by name.
         config: A YAML file of further settings, or the same as a dict.
         recipe: "thesis" for the published schedule.
+        noise: For terrain, a folder of noise by category to train against, or DEMAND's.
         force: Whether to replace a model that is already at `out`.
     """
     need_training_extra("train")
@@ -45,6 +47,7 @@ def train(
     claim_folder(Path(out), force)
     working, chosen = parse_size(size) if size else None, names(sensors)
     description = load_description(dataset)
+    check_task(description.task)
     options = {
         "out": out,
         "model": model,
@@ -56,16 +59,15 @@ def train(
         "from": start_from,
         "config": config,
         "recipe": recipe,
+        "noise": noise,
     }
 
     from fieldsense.training.job import Request, run_job
     from fieldsense.training.machine import Machine
     from fieldsense.training.tasks import TASKS
 
-    if description.task not in TASKS:
-        raise InputError(f"{description.path} is for {description.task}. Choose from: {', '.join(TASKS)}.")
     task = TASKS[description.task]
-    settings = task.config_type.read(config, recipe)
+    settings = task.config_type.read(given_settings(task.config_type, config, recipe, noise))
     request = Request(
         dataset=Path(dataset),
         out=Path(out),
@@ -81,6 +83,17 @@ def train(
     machine = Machine.choose(settings.device, settings.precision)
     run_job(task(request, machine), request, machine, command_line("train", dataset, **options), force)
     return read_manifest(request.out)
+
+
+def given_settings(
+    kind: Any, config: Path | str | dict[str, Any] | None, recipe: str | None, noise: Path | str | None
+) -> dict[str, Any]:
+    """The config, with the options that are settings too. `kind` is the task's `Config`."""
+    from fieldsense.training.config import merged
+
+    if noise and "noise" not in kind.model_fields:
+        raise InputError("--noise is for terrain. Leave it out.")
+    return merged(kind.given(config, recipe), {"noise": {"folder": Path(noise)}} if noise else {})
 
 
 def check_budget(minutes: float | None, steps: int | None, seed: int) -> None:

@@ -1,7 +1,7 @@
-"""A generated forest trail whose images, depth, labels and poses agree exactly."""
+"""A generated forest trail whose images, depth, labels and poses agree exactly, and its wheel sounds."""
 
 from fieldsense.datasets.world.materials import CLASSES
 from fieldsense.datasets.world.rendering import View, World
-from fieldsense.datasets.world.writing import write_segmentation
+from fieldsense.datasets.world.writing import write_segmentation, write_terrain
 
-__all__ = ["CLASSES", "View", "World", "write_segmentation"]
+__all__ = ["CLASSES", "View", "World", "write_segmentation", "write_terrain"]

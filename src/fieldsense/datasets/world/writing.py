@@ -1,6 +1,7 @@
 """The world as a data set on disk."""
 
 from collections.abc import Mapping
+from itertools import accumulate, product
 from pathlib import Path
 from types import MappingProxyType
 
@@ -9,12 +10,17 @@ import numpy as np
 from fieldsense.datasets.world.exposure import dazzled, dimmed
 from fieldsense.datasets.world.materials import CLASSES
 from fieldsense.datasets.world.rendering import RANGE_M, View, World
+from fieldsense.datasets.world.wheels import RATE, SURFACES, wheel_sound
+from fieldsense.formats.audio import write_audio
 from fieldsense.formats.documents import write_yaml
 from fieldsense.formats.images import write_exactly
+from fieldsense.formats.outputs import write_atomically
 from fieldsense.formats.trajectories import write_tum
 from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.sound import SILENCE
 
 _FRAMES = MappingProxyType({"train": 160, "val": 24, "test": 40})
+_RECORDINGS = MappingProxyType({"train": 16, "val": 2, "test": 4})
 _DEPTH_SCALE = 0.001
 # In a fixed cycle, so that even a small split has its share of bad light.
 _LIGHT = (None, dazzled, None, dimmed, None)
@@ -60,3 +66,30 @@ def _write_view(folder: Path, name: str, view: View) -> None:
     }
     for kind, image in images.items():
         write_exactly(folder / kind, name, np.atleast_3d(image))
+
+
+def write_terrain(root: Path, seed: int = 0, recordings: Mapping[str, int] = _RECORDINGS) -> Path:
+    """Write a terrain data set, with this many recordings of each surface per split, and return `root`.
+
+    Each split also has a drive over every surface, with stops, that a track labels.
+    """
+    rng = np.random.default_rng(seed)
+    (root / "dataset.yaml").unlink(missing_ok=True)
+    for split, count in recordings.items():
+        for name, number in product(SURFACES, range(count)):
+            write_audio(root / split / name / f"{number:02d}.flac", wheel_sound([(name, 4)], rng), RATE)
+        legs = [
+            (name, int(rng.integers(3, 7)))
+            for name in [None, *rng.permutation(list(SURFACES)).tolist(), None]
+        ]
+        write_audio(root / split / "drive.flac", wheel_sound(legs, rng), RATE)
+        ends = accumulate(seconds for _, seconds in legs)
+        lines = (
+            f"{end - seconds}\t{end}\t{name or SILENCE}\n"
+            for (name, seconds), end in zip(legs, ends, strict=True)
+        )
+        write_atomically(root / split / "drive.txt", "".join(lines).encode())
+    colors = {name: surface.color for name, surface in SURFACES.items()}
+    description = {"task": "terrain", "synthetic": True, "classes": list(SURFACES), "colors": colors}
+    write_yaml(root / "dataset.yaml", description, "Generated wheel sounds")
+    return root

@@ -16,8 +16,8 @@ from fieldsense.errors import InputError
 from fieldsense.networks.base import SegmentationNetwork, Supervised
 from fieldsense.networks.experts import ExpertFusion, Opinion
 from fieldsense.runtime.choice import choose
-from fieldsense.runtime.folder import read_manifest
-from fieldsense.runtime.manifest import Footprint, Manifest, Method, Pruning
+from fieldsense.runtime.folder import manifest_of
+from fieldsense.runtime.manifest import Footprint, Method, Pruning, SegmentationManifest
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.runtime.subsets import subsets
 from fieldsense.scoring.segmentation import Examiner
@@ -92,7 +92,7 @@ class PruningTask(SegmentationTask):
         self._start, self._remove, self._method, self._rounds = request.start, remove, method, rounds
         self.default_steps = max(self.default_steps // 4, _LEAST_STEPS)
         self.fingerprint += repr((remove, method, rounds))
-        start = read_manifest(request.start)
+        start = manifest_of(SegmentationManifest, request.start)
         graph = Graph(request.start, choose(request.start, start), callers=callers())
         self._unpruned = Examiner(Segmenter(start, graph), self._data, self._val)
         self._parameters = start.parameters
@@ -111,7 +111,9 @@ class PruningTask(SegmentationTask):
         """Half of the steps follow the last cut."""
         return [self._round(cuts) for cuts in range(self._rounds + 1)]
 
-    def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
+    def finish(
+        self, manifest: SegmentationManifest, folder: Path, history: list[dict[str, Any]]
+    ) -> tuple[SegmentationManifest, str]:
         manifest, report = super().finish(manifest, folder, history)
         miou = self._unpruned.evaluate(str(self._start), "val", degradations=False).miou
         before = Footprint(operations=self._costs.total, parameters=self._parameters, miou=miou)

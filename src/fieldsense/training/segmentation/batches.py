@@ -13,7 +13,7 @@ from torch import Tensor
 from fieldsense.datasets.segmentation import Frame, SegmentationData
 from fieldsense.engines.variants import callers
 from fieldsense.geometry.camera import Camera
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.manifest import SegmentationManifest
 from fieldsense.sensors.alignment import align
 from fieldsense.sensors.derived import Deriver
 from fieldsense.sensors.encoding import encode, mirror
@@ -40,7 +40,7 @@ class Frames:
         self,
         data: SegmentationData,
         frames: Sequence[Frame],
-        manifest: Manifest,
+        manifest: SegmentationManifest,
         derive: Deriver,
         cache_bytes: float,
     ) -> None:

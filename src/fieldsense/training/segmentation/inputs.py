@@ -8,14 +8,14 @@ from fieldsense.datasets.derivation import whites_of
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.runtime.folder import depth_models
-from fieldsense.runtime.manifest import MAX_SENSORS, Manifest
+from fieldsense.runtime.manifest import MAX_SENSORS, SegmentationManifest
 from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.segmentation.start import as_learnt
 
 
-def open_data(request: Request, start: Manifest | None) -> SegmentationData:
+def open_data(request: Request, start: SegmentationManifest | None) -> SegmentationData:
     """A stored model brings its own derived sensors, so the data set need only have their sources."""
     names = request.sensors
     if start:
@@ -37,7 +37,7 @@ def open_data(request: Request, start: Manifest | None) -> SegmentationData:
 
 
 def manifest_fields(
-    data: SegmentationData, start: Manifest | None, experts: Iterable[Manifest]
+    data: SegmentationData, start: SegmentationManifest | None, experts: Iterable[SegmentationManifest]
 ) -> dict[str, Any]:
     models = [start] if start else experts
     known = {sensor.name: sensor for model in models for sensor in (*model.sensors, *model.derived)}
@@ -64,5 +64,7 @@ def _as_derived_before(sensor: Derived, before: Sensor | None) -> Derived:
     return as_learnt(sensor, before) if before else sensor
 
 
-def depth_model_files(request: Request, start: Manifest | None, data: SegmentationData) -> Mapping[str, Path]:
+def depth_model_files(
+    request: Request, start: SegmentationManifest | None, data: SegmentationData
+) -> Mapping[str, Path]:
     return data.depth_models | (depth_models(request.start, start) if request.start and start else {})

@@ -13,7 +13,7 @@ from fieldsense.networks.ssma import SSMA
 from fieldsense.networks.stack import Stack
 from fieldsense.networks.upnet import REFINEMENTS
 from fieldsense.networks.voting import Average, Maximum
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.manifest import SegmentationManifest
 from fieldsense.training.segmentation.config import SegmentationConfig
 
 _UPNET_STEPS = 300_000
@@ -42,7 +42,10 @@ class Plan:
 
 
 def plans(
-    network: SegmentationNetwork[Any], manifest: Manifest, config: SegmentationConfig, fine_tuning: bool
+    network: SegmentationNetwork[Any],
+    manifest: SegmentationManifest,
+    config: SegmentationConfig,
+    fine_tuning: bool,
 ) -> list[Plan]:
     if isinstance(network, SSMA):
         return _ssma(network, len(manifest.classes), config, fine_tuning)
@@ -54,7 +57,9 @@ def plans(
     return _end_to_end(whole, manifest, config, fine_tuning)
 
 
-def _end_to_end(plan: Plan, manifest: Manifest, config: SegmentationConfig, fine_tuning: bool) -> list[Plan]:
+def _end_to_end(
+    plan: Plan, manifest: SegmentationManifest, config: SegmentationConfig, fine_tuning: bool
+) -> list[Plan]:
     streams: list[Any] = list(plan.network.streams)
     frozen = [
         layer
@@ -78,7 +83,7 @@ def _end_to_end(plan: Plan, manifest: Manifest, config: SegmentationConfig, fine
 
 
 def _experts_then_fusion(
-    network: ExpertFusion, manifest: Manifest, config: SegmentationConfig, fine_tuning: bool
+    network: ExpertFusion, manifest: SegmentationManifest, config: SegmentationConfig, fine_tuning: bool
 ) -> list[Plan]:
     name, options, count = manifest.architecture.name, manifest.architecture.options, len(network.streams)
     stages = []

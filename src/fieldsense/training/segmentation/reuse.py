@@ -7,8 +7,8 @@ from pathlib import Path
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.networks.registry import EXPERT_FUSIONS
-from fieldsense.runtime.folder import read_manifest
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.folder import manifest_of
+from fieldsense.runtime.manifest import SegmentationManifest
 from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.scale import working_size
 from fieldsense.sensors.sizes import Size, size_text
@@ -19,7 +19,7 @@ from fieldsense.training.segmentation.start import as_learnt
 log = logging.getLogger(__name__)
 
 
-def reused_experts(request: Request, data: SegmentationData) -> dict[str, Manifest]:
+def reused_experts(request: Request, data: SegmentationData) -> dict[str, SegmentationManifest]:
     """The manifest of each model that the config's `experts` names, by sensor."""
     folders: dict[str, Path] = request.config.experts
     if folders and request.start:
@@ -36,7 +36,7 @@ def reused_experts(request: Request, data: SegmentationData) -> dict[str, Manife
                 f"`experts` names {name}, but the sensors are {', '.join(sensors)}. "
                 "Correct it, or add it to --sensors."
             )
-        experts[name] = expert = read_manifest(folder)
+        experts[name] = expert = manifest_of(SegmentationManifest, folder)
         fault = _misfit(expert, sensors[name], data)
         if not fault and request.model == "ssma" and expert.architecture.name != "adapnet++":
             fault = f"it is {expert.architecture.name}, and ssma is made of adapnet++"
@@ -48,7 +48,7 @@ def reused_experts(request: Request, data: SegmentationData) -> dict[str, Manife
     return experts
 
 
-def warn_of_other_scales(experts: Mapping[str, Manifest], usual: Size, frame: Size) -> None:
+def warn_of_other_scales(experts: Mapping[str, SegmentationManifest], usual: Size, frame: Size) -> None:
     """`usual` is the size of the stored frames, and `frame` that at which the fusion will see them."""
     for name, expert in experts.items():
         if (own := working_size(usual, expert.size)) != frame:
@@ -58,7 +58,7 @@ def warn_of_other_scales(experts: Mapping[str, Manifest], usual: Size, frame: Si
             )
 
 
-def _misfit(expert: Manifest, sensor: Sensor, data: SegmentationData) -> str | None:
+def _misfit(expert: SegmentationManifest, sensor: Sensor, data: SegmentationData) -> str | None:
     before = expert.streams[0]
     if [one.name for one in expert.streams] != [sensor.name]:
         return f"it was trained on {' + '.join(one.name for one in expert.streams)}"

@@ -7,7 +7,7 @@ from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.errors import InputError
 from fieldsense.networks.base import SegmentationNetwork
 from fieldsense.networks.registry import DEFAULT_EXPERT, EXPERT_FUSIONS, build
-from fieldsense.runtime.manifest import Architecture, Manifest
+from fieldsense.runtime.manifest import Architecture, SegmentationManifest
 from fieldsense.sensors.spec import Sensor
 from fieldsense.training.job import Request
 from fieldsense.training.transfer import load_network
@@ -30,7 +30,10 @@ _STREAM_OPTIONS = "encoder", "skip_channels", "rates", "units", "context"
 
 
 def starting_network(
-    request: Request, start: Manifest | None, experts: Mapping[str, Manifest], data: SegmentationData
+    request: Request,
+    start: SegmentationManifest | None,
+    experts: Mapping[str, SegmentationManifest],
+    data: SegmentationData,
 ) -> tuple[Any, Architecture]:
     config = request.config
     if start and request.start:

@@ -24,8 +24,8 @@ from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.networks.base import Supervised, crop, enlarge
 from fieldsense.networks.fast import Fast
 from fieldsense.runtime.choice import choose
-from fieldsense.runtime.folder import depth_models, read_manifest
-from fieldsense.runtime.manifest import Manifest
+from fieldsense.runtime.folder import depth_models, manifest_of
+from fieldsense.runtime.manifest import SegmentationManifest
 from fieldsense.runtime.segmentation import Segmenter
 from fieldsense.runtime.subsets import input_name, output_names, subsets
 from fieldsense.scoring.calibration import temperatures
@@ -63,7 +63,7 @@ class SegmentationTask:
     def __init__(self, request: Request, machine: Machine) -> None:
         self._request, self._machine = request, machine
         config: SegmentationConfig = request.config
-        start = read_manifest(request.start) if request.start else None
+        start = manifest_of(SegmentationManifest, request.start) if request.start else None
         self._data = data = open_data(request, start)
         train, self._val, self._pixels, usual = _split(data)
         self.frames: dict[str, Sequence[str]] = {
@@ -83,7 +83,7 @@ class SegmentationTask:
         self.fingerprint += "".join(repr(expert.training) for expert in experts.values())
         torch.manual_seed(request.seed)
         self.network, architecture = starting_network(request, start, experts, data)
-        manifest = Manifest(
+        manifest = SegmentationManifest(
             task="segmentation",
             architecture=architecture,
             classes=data.classes,
@@ -150,7 +150,9 @@ class SegmentationTask:
         examiner = Examiner(model, self._data, self._checked)
         return list(examiner.subset_scores([model.sensors, *model.fallbacks]).values())
 
-    def finish(self, manifest: Manifest, folder: Path, history: list[dict[str, Any]]) -> tuple[Manifest, str]:
+    def finish(
+        self, manifest: SegmentationManifest, folder: Path, history: list[dict[str, Any]]
+    ) -> tuple[SegmentationManifest, str]:
         graph = Graph(folder, choose(folder, manifest), callers=callers())
         found = temperatures(Examiner(Segmenter(manifest, graph), self._data, self._checked))
         manifest = manifest.model_copy(update={"temperatures": found})

@@ -1,0 +1,1 @@
+"""Labelled recordings, and the noise to mix into them."""

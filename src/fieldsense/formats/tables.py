@@ -1,0 +1,43 @@
+"""The CSV files that we write."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fieldsense.formats.outputs import MARK, claim, replacing, write_atomically
+
+
+def as_text(cell: str, guard: str = "'") -> str:
+    """A user's words, so that a spreadsheet does not run them as a formula."""
+    return guard + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def claim_table(path: Path, force: bool) -> None:
+    """A CSV file has no room for our mark, so a hidden file beside it holds its checksum."""
+    ours = (
+        path.is_file()
+        and _seal(path).is_file()
+        and _digest(path) in _seal(path).read_text("utf-8", "replace")
+    )
+    claim(path, force or ours)
+
+
+@contextmanager
+def replacing_table(path: Path) -> Iterator[Path]:
+    """As `replacing`, and the result is known as ours for as long as nobody edits it."""
+    with replacing(path) as partial:
+        yield partial
+        digests = [
+            _digest(file) for file in (partial, path) if file.exists()
+        ]  # either may be left by a crash
+        write_atomically(_seal(path), "\n".join([MARK, *digests, ""]).encode())
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

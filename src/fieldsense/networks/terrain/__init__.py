@@ -1,0 +1,1 @@
+"""Networks that tell terrain from sound."""

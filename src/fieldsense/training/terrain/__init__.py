@@ -1,0 +1,1 @@
+"""Terrain from sound, as a task of the training job."""

@@ -1,0 +1,45 @@
+"""`evaluate` for terrain."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from fieldsense.datasets.terrain.layout import TerrainData
+from fieldsense.datasets.terrain.noise import noise_files
+from fieldsense.datasets.terrain.stretches import read_split
+from fieldsense.engines.variants import callers
+from fieldsense.errors import InputError
+from fieldsense.metrics.terrain import TerrainEvaluation
+from fieldsense.runtime.folder import History
+from fieldsense.scoring.terrain import Listener
+from fieldsense.streams.folders import audio_files
+from fieldsense.workflows.terrain.load import load
+
+
+def evaluate(
+    model: Path | str,
+    dataset: Path | str,
+    split: str | None,
+    engine: str | None,
+    noise: Path | str | None,
+    degradations: bool,
+) -> tuple[TerrainEvaluation, Callable[[History], str]]:
+    """The scores, and a function that makes their report."""
+    classifier, data = load(model, engine, None), TerrainData(dataset)
+    classifier.graph.callers = callers()
+    if noise and not degradations:
+        raise InputError("--no-degradations leaves out the table that --noise is for. Give one of them.")
+    if noise:
+        noise_files(Path(noise))
+    split = scored_split(data, split)
+    listener = Listener(classifier, read_split(data, split, classifier.classes, classifier.manifest.clip_s))
+    evaluation, answers = listener.evaluate(str(model), data, split)
+    if degradations:
+        evaluation = listener.with_degradations(evaluation, Path(noise) if noise else None)
+    return evaluation, partial(listener.report, evaluation, answers)
+
+
+def scored_split(data: TerrainData, asked: str | None) -> str:
+    if split := asked or next((name for name in ("test", "val") if audio_files(data.root / name)), None):
+        return split
+    raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")

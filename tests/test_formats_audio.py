@@ -40,6 +40,23 @@ def test_a_file_that_breaks_off_is_named(tmp_path, suffix, kept, cause):
         whole(path)
 
 
+@pytest.mark.parametrize("suffix", ["wav", "ogg", "mp3"])
+def test_sound_past_the_stated_length_is_not_dropped_in_silence(tmp_path, suffix):
+    path = record(tmp_path / f"a.{suffix}", np.random.default_rng(0).normal(0, 0.1, 30 * RATE))
+    content = path.read_bytes()
+    path.write_bytes(content + content[44 * (suffix == "wav") :])
+    with pytest.raises(InputError, match="more sound than its header says"):
+        whole(path)
+
+
+def test_an_mp3_that_states_no_length_is_counted(tmp_path):
+    options = {"bitrate_mode": "CONSTANT", "compression_level": 0.5}
+    path = record(tmp_path / "a.mp3", rolling("grass", 3, rate=48000), 48000, **options)
+    tag = b"ID3\3\0\0\0\3\0\0" + bytes(3 * 2**14)
+    path.write_bytes(tag + path.read_bytes().replace(b"Info", bytes(4), 1))
+    assert audio_info(path).seconds == pytest.approx(3, abs=0.1)
+
+
 def test_a_header_without_samples_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no sound"):
         whole(record(tmp_path / "a.wav", np.zeros(0)))
@@ -62,6 +79,7 @@ def test_a_wav_that_was_written_to_a_pipe_is_whole(tmp_path):
         'Drive 3, forest\n\nstart (s);end (s);label;\n4,5;70;"gravel";\n0;4,5; long grass ;\n',
         "Drive of 3 May\n0, 4.5, long grass\n4.5, 70, gravel\n",
         "label,notes,end_s,start_s\nlong grass,wet,4.5,0\ngravel,,70,4.5\n",
+        "#,Name,Start,End,Length\nR1,long grass,-0.000,4.5,4.5\nR2,gravel,4.5,70,65.5\n",
         "0 4.5 long grass\n4.5  70 gravel\n",
         "sep=;\n0:00;0:04.5;long grass\n00:00:04.5;1:10;gravel\n",
         "# by ear\n0|4.5|long grass\r4.5|7e1|gravel\r",
@@ -78,12 +96,14 @@ def test_a_track_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "has no line"),
+        ("0s,2s,grass\n2,4,gravel\n", "line 1 should hold"),
+        ("O.0\t2\tgrass\n2\t4\tgravel\n", "line 1 should hold"),
+        ("start,end,label\nzero,two,grass\n2,4,gravel\n", "line 2 should hold"),
+        ("startMs,endMs,label\n0,4,grass\n", "times in ms"),
         ("0,4,grass\n4,x,gravel\n", "line 2 should hold"),
         ("0,x,grass\n4,8,gravel\n", "line 1 should hold"),
-        ("0\t4\t\n", "line 1 should hold"),
         ("-1,4,grass\n4,8,gravel\n", "line 1 should hold"),
-        ("3\t3\tgrass\n", "not a point"),
+        ("3\t2\tgrass\n", "ends before"),
         ("0,5,4,5,grass\n", "5 columns"),
         ("start_ms,end_ms,label\n0,4,grass\n", "times in ms"),
         ("start,duration,label\n0,4,grass\n", "durations"),

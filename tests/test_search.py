@@ -6,6 +6,7 @@ from tiny_sounds import SMALL_PUBLISHED
 
 import fieldsense
 from fieldsense.errors import InputError
+from fieldsense.training.loop import Diverged
 from fieldsense.training.terrain.config import TerrainConfig
 
 SPACE = {"learning_rate": {"low": 1e-5, "high": 1, "log": True}, "noise": {"share": [0, 0.5]}}
@@ -17,7 +18,7 @@ def scored_by_formula(monkeypatch):
 
     def trial(task, request, machine):
         if request.config.learning_rate > 0.5:
-            raise InputError("The loss diverged.")
+            raise Diverged("The loss diverged.")
         return 1 / (1 + math.log10(request.config.learning_rate / 0.03) ** 2)
 
     monkeypatch.setattr("fieldsense.training.search.run_trial", trial)

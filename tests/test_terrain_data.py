@@ -35,12 +35,14 @@ def spans(root, track):
 
 def test_spellings_of_a_class_are_one_and_stray_files_do_no_harm(root):
     spans(root, "0,2,Silence\n2,4,GRASS\n4,5,unknown\n5,6,car\n")
-    (root / "dataset.yaml").write_text("task: terrain\nexclude: [Car]\n")
-    for stray in ".DS_Store", "._0.wav", "notes.txt":
+    (root / "dataset.yaml").write_text("task: terrain\nexclude: [Car]\ncolors: {Grass: '#00ff00'}\n")
+    record(root / "train/grass/car/0.wav", rolling("gravel", 1))
+    for stray in ".DS_Store", "._0.wav", "notes.txt", "1.txt":
         (root / "train/grass" / stray).write_text("x")
     record(root / "train/grass/site b/deep.WAV", rolling("grass", 1), format="WAV")
     data = TerrainData(root)
     assert data.classes(data.recordings("train")) == CLASSES
+    assert data.colors(CLASSES)[1] == (0, 255, 0)
     assert [one.label for one in train_split(root)] == [STILL, 1] + [0] * 5 + [1] * 6 + [2] * 5
 
 
@@ -56,6 +58,17 @@ def test_labels_that_touch_join_and_a_slight_overlap_belongs_to_neither(root):
 def test_labels_that_cannot_be_right_are_refused(root, track, cause):
     with pytest.raises(InputError, match=cause):
         spans(root, track)
+
+
+def test_points_other_files_and_excluded_labels_are_left_out(root):
+    rows = "a-drive.flac,0,5,grass", "a-drive.flac,1,2,unknown", "a-drive.flac,3,3,bump", "b.wav,0,6,gravel"
+    assert spans(root, "\n".join(["file,start,end,label", *rows])) == ((0, 1, "grass"), (2, 5, "grass"))
+
+
+def test_a_sensor_log_beside_a_recording_makes_no_classes(root):
+    (root / "train/grass/0.csv").write_text("0.0,1.0,0.31\n1.0,2.0,0.79\n")
+    with pytest.raises(InputError, match="never names it"):
+        train_split(root)
 
 
 def test_levels_and_sound_are_the_same_from_memory_and_from_disk(root):
@@ -81,15 +94,16 @@ def test_a_stop_within_a_recording_is_a_pause_and_sets_the_floor(root):
 
 
 def test_validation_takes_whole_recordings_of_every_class(root):
-    train, val = set_aside(train_split(root), 0.5)
+    train, val = set_aside(train_split(root), CLASSES, 0.5)
     assert {one.heard for one in train}.isdisjoint(one.heard for one in val)
     assert sorted(one.label for one in val) == [0, 1, 2]
 
 
 def test_a_lone_recording_gives_the_ends_of_its_labels_with_a_warning(root, caplog):
-    train, val = set_aside(train_split(root)[:3], 0.5)
-    assert [(a.end_s, b.start_s, b.end_s) for a, b in zip(train, val, strict=True)][1] == (3.5, 3.5, 4)
-    assert "flatter" in caplog.text
+    train, val = set_aside(train_split(root)[:3], CLASSES, 0.5)
+    assert (train[1].end_s, val[0].start_s, val[0].end_s) == (3.5, 3.5, 4)
+    assert "of grass, gravel can be spared" in caplog.text
+    assert {one.label for one in set_aside(train_split(root)[:8], CLASSES, 0.5)[1]} == {0, 1, 2}
 
 
 def test_short_recordings_get_a_shorter_clip(tmp_path):
@@ -155,4 +169,4 @@ def test_noise_types_follow_the_dirichlet_and_ratios_the_gaussian(root):
     ratios = 10 * np.log10(power.sum(axis=1) / hum.max(axis=1) - 1)
     assert np.mean(hum.argmax(axis=1) == 0) == pytest.approx(6 / 8, abs=0.06)
     assert (ratios.mean(), ratios.std()) == pytest.approx((5, 3), abs=0.3)
-    assert np.bincount(targets.ravel()) / targets.size == pytest.approx([0.06, 0.31, 0.31, 0.31], abs=0.04)
+    assert np.bincount(targets.ravel()) / targets.size == pytest.approx([0.1, 0.3, 0.3, 0.3], abs=0.04)

@@ -95,8 +95,7 @@ def test_a_doubtful_window_is_unknown(listening):
     assert answer(loud, [0, 0, np.log(4 / 3), 0]) == ("unknown", 0.4)
     assert answer(faint, [0, 0, np.log(6), 0]) == ("grass", 0.75)
     assert answer(faint, [np.log(32), 0, np.log(6), 0]) == ("silence", 0.8)
-    assert answer(loud, [np.log(32), 0, np.log(6), 0]) == ("grass", 0.75)
-    assert answer(loud, [9, 0, np.log(6), 0])[0] == "unknown"
+    assert answer(loud, [np.log(32), 0, np.log(6), 0]) == ("unknown", 0.15)
 
 
 def test_stamps_set_the_clock_and_a_gap_forgets_earlier_sound(model):

@@ -28,7 +28,7 @@ from fieldsense.geometry.camera import Camera
 from fieldsense.sensors.derived import Method
 from fieldsense.sensors.monocular import Output, Pixels
 from fieldsense.sensors.registration import Registration
-from fieldsense.streams.folders import subfolders
+from fieldsense.streams.folders import audio_files, subfolders
 
 Color = tuple[int, int, int]
 Value = int | Color
@@ -231,7 +231,8 @@ class Description(BaseModel):
 
     @model_validator(mode="after")
     def _references_exist(self) -> Self:
-        if unknown := [name for name in self.colors if name not in self.classes]:
+        declared = self.classes or self.task != "terrain"  # terrain's may come from its folders
+        if declared and (unknown := [name for name in self.colors if name not in self.classes]):
             raise ValueError(f"colors.{unknown[0]} is not a class. {suggestion(unknown[0], self.classes)}")
         if not self.camera and (own := [name for name, entry in self.sensors.items() if entry.camera]):
             raise ValueError(
@@ -312,6 +313,8 @@ def _undescribed(folder: Path) -> InputError:
     for name in subfolders(folder):
         if os.access(folder / name, os.X_OK) and (kind := recognise(folder / name)):
             return InputError(f"{folder} has no dataset.yaml. For {kind.title}, give {folder / name}")
+    if audio_files(folder / "train"):
+        return InputError(f"{folder} has no dataset.yaml. Write one, with the line `task: terrain`.")
     return InputError(
         f"{folder} has no dataset.yaml. Write one, with lines such as `task: segmentation` and "
         "`classes: [sky, trail, grass]`."

@@ -25,6 +25,11 @@ class Camera(BaseModel):
     def matrix(self) -> NDArray[np.float64]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
+    @property
+    def coefficients(self) -> NDArray[np.float64]:
+        """The distortion as OpenCV's fourteen."""
+        return np.array([*self.distortion, *[0.0] * 14][:14])
+
     def resized(self, size: tuple[int, int]) -> "Camera":
         """The same camera for frames of another (width, height)."""
         width, height = self.size or size

@@ -24,7 +24,6 @@ INPUTS, OUTPUTS = ("clip", "memory"), ("scores", "next_memory")
 _GAP_S = 0.25
 _DOUBT = 0.25
 """How far from chance towards certainty a class must get."""
-_SURELY_NO_TERRAIN = 0.9
 
 
 @dataclass(frozen=True)
@@ -127,6 +126,9 @@ class TerrainClassifier:
         if level < manifest.floor_db and no_terrain > 0.5:
             return Window(*times, SILENCE, no_terrain, level, nothing)
         probabilities = softmax(scores[0, 1:], manifest.temperature)
-        confidence = float(probabilities.max()) * (1 - no_terrain if no_terrain > _SURELY_NO_TERRAIN else 1)
-        label = self.classes[probabilities.argmax()] if confidence >= self.min_confidence else UNKNOWN
+        confidence, label = float(probabilities.max()), self.classes[probabilities.argmax()]
+        if no_terrain > 0.5:
+            confidence, label = confidence * (1 - no_terrain), UNKNOWN
+        elif confidence < self.min_confidence:
+            label = UNKNOWN
         return Window(*times, label, confidence, level, probabilities)

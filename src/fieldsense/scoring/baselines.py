@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
@@ -14,6 +14,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from fieldsense.datasets.probing import spread
 from fieldsense.datasets.terrain.stretches import STILL, Stretch
+from fieldsense.errors import InputError
 from fieldsense.metrics.terrain import Baseline
 from fieldsense.reports.progress import tracked
 from fieldsense.sensors.classical import FEATURE_SETS, features
@@ -47,7 +48,7 @@ def described(
     places = [
         (number, one, start_s, seconds)
         for number, one in enumerate(stretches)
-        for seconds in [clip_s or min(one.seconds, _WHOLE_S)]
+        for seconds in [clip_s or one.seconds / -(-one.seconds // _WHOLE_S)]
         for start_s in np.arange(one.start_s, one.end_s - seconds + 1e-6, seconds).tolist()
         if one.labels(start_s, seconds) != STILL
     ]
@@ -70,13 +71,12 @@ def compare(train: Clips, test: Clips) -> Iterator[Baseline]:
         scaler = StandardScaler().fit(train.vectors[name])
         known, asked = (scaler.transform(clips.vectors[name]) for clips in (train, test))
         for classifier, (estimator, grid) in _CLASSIFIERS.items():
-            fewest = min((len(fold) for fold, _ in folds), default=len(known))
+            fewest = min(len(fold) for fold, _ in folds)
             grid = {
                 key: [v for v in values if key != "n_neighbors" or v <= fewest]
                 for key, values in grid.items()
             }
-            everything = np.arange(len(known))
-            search = GridSearchCV(estimator, grid, cv=folds or [(everything, everything)])
+            search = GridSearchCV(estimator, grid, cv=folds)
             said = search.fit(known, train.labels).predict(asked)
             votes = [
                 np.bincount(said[own]).argmax() == test.labels[own][0]
@@ -86,9 +86,15 @@ def compare(train: Clips, test: Clips) -> Iterator[Baseline]:
 
 
 def _folds(train: Clips) -> list[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-    """Those that leave two classes to learn from. There are none if each class has one recording."""
-    count = min(_FOLDS, *(len(set(train.recordings[train.labels == label])) for label in set(train.labels)))
-    if count < 2:
-        return []
-    folds = StratifiedGroupKFold(count).split(train.labels, train.labels, train.recordings)
-    return [(known, asked) for known, asked in folds if len(set(train.labels[known])) > 1 and len(asked)]
+    """Each class is cut in order: between its recordings, or with too few of those, between its clips."""
+    parts = np.zeros(len(train.labels), int)
+    for own in (train.labels == label for label in set(train.labels)):
+        groups = np.unique(train.recordings[own], return_inverse=True)[1]
+        groups = groups if groups.max() + 1 >= _FOLDS else np.arange(own.sum())
+        parts[own] = groups * _FOLDS // (groups.max() + 1)
+    folds = [(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in set(parts)]
+    if folds := [(known, asked) for known, asked in folds if len(set(train.labels[known])) > 1]:
+        return folds
+    raise InputError(
+        "There are too few clips to choose the classifiers' settings. Record more, or use clips."
+    )

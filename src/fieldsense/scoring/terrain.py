@@ -1,5 +1,7 @@
 """A terrain predictor run over labelled recordings, as they are and spoilt."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
@@ -27,8 +29,8 @@ from fieldsense.streams.parallel import map_ahead
 Spoil = Callable[[Sound, int, np.random.Generator], Sound]
 """From a sound and its rate to a worse one."""
 
-SAMPLE_WINDOWS = 400
-_PIECE_S, _BLOCK_S = 5, 60
+SAMPLE_WINDOWS = 500
+_PIECE_S, _BLOCK_S = 2.5, 60
 _CONDITIONS: dict[str, Spoil] = {
     "clean": lambda sound, *_: sound,
     "20 dB louder": lambda sound, *_: sound * 10,
@@ -54,17 +56,19 @@ class Listener:
         self._positions = {name: index for index, name in enumerate(model.classes)}
 
     def sample(self, windows: int) -> "Listener":
-        """Of short pieces that are evenly spread, with about this many windows in all."""
+        """Of short pieces from all over each class, with about this many windows in all."""
         manifest = self.model.manifest
-        length_s = max(_PIECE_S, 2 * manifest.window * manifest.clip_s)
-        pieces = [
-            replace(one, start_s=start_s, end_s=min(start_s + length_s, one.end_s))
-            for one in sorted(self.stretches, key=lambda one: one.label)
-            if one.label != STILL
-            for start_s in np.arange(one.start_s, one.end_s - manifest.clip_s + 1e-6, length_s).tolist()
-        ]
-        each = np.mean([(one.seconds - manifest.clip_s) // manifest.hop_s + 1 for one in pieces] or 1)
-        return Listener(self.model, spread(pieces, max(round(windows / each), len(manifest.classes))))
+        length_s, pieces = max(_PIECE_S, 2 * manifest.window * manifest.clip_s), defaultdict(list)
+        for one in (one for one in self.stretches if one.label != STILL):
+            for start_s in np.arange(one.start_s, one.end_s - manifest.clip_s + 1e-6, length_s).tolist():
+                pieces[one.label].append(
+                    replace(one, start_s=start_s, end_s=min(start_s + length_s, one.end_s))
+                )
+        total = sum(
+            (one.seconds - manifest.clip_s) // manifest.hop_s + 1 for own in pieces.values() for one in own
+        )
+        chosen = (spread(own, math.ceil(len(own) * windows / total)) for own in pieces.values())
+        return Listener(self.model, [one for own in chosen for one in own])
 
     def answers(self, spoil: Spoil = _CONDITIONS["clean"]) -> Iterator[Answers]:
         def answer(numbered: tuple[int, Stretch]) -> Answers:

@@ -95,18 +95,13 @@ def _lookup(source: Camera, target: Camera) -> tuple[NDArray[np.float32], NDArra
     assert source.size
     assert target.size
     pixels = np.indices(target.size, np.float32).T
-    rays = cv2.undistortPoints(pixels.reshape(-1, 1, 2), target.matrix, _distortion(target))
+    rays = cv2.undistortPoints(pixels.reshape(-1, 1, 2), target.matrix, target.coefficients)
     rays = np.dstack([rays.reshape(pixels.shape), np.ones(pixels.shape[:2])])
     if any(source.distortion):
         # A row at a time, since OpenCV also returns a large Jacobian.
-        lens = np.zeros(3), np.zeros(3), source.matrix, _distortion(source)
+        lens = np.zeros(3), np.zeros(3), source.matrix, source.coefficients
         points = np.stack([cv2.projectPoints(row, *lens)[0].reshape(-1, 2) for row in rays])
     else:
         points = rays @ source.matrix[:2].T
     unseen = ((points < -0.5) | (points > np.subtract(source.size, 0.5))).any(axis=2)
     return np.ascontiguousarray(points.transpose(2, 0, 1), np.float32), np.asarray(unseen)
-
-
-def _distortion(camera: Camera) -> NDArray[np.float64]:
-    """OpenCV's fourteen coefficients."""
-    return np.array([*camera.distortion, *[0.0] * 14][:14])

@@ -13,7 +13,13 @@ Rng = np.random.Generator
 
 def mix(sound: Sound, noise: Sound, snr_db: float) -> Sound:
     """`sound` with `noise` added, at this ratio of their powers."""
-    return sound + noise * np.float32(10 ** (-snr_db / 20) * sound.std() / max(noise.std(), 1e-12))
+    return sound + as_loud_as(noise, sound) * np.float32(10 ** (-snr_db / 20))
+
+
+def as_loud_as(noise: Sound, sound: Sound) -> Sound:
+    """Without its offset. A gap in a recording of noise stays silent."""
+    spread = noise.std()
+    return (noise - noise.mean()) * (sound.std() / spread if spread > 1e-7 else np.float32(0))
 
 
 def cheap_microphone(sound: Sound, rate: int, rng: Rng) -> Sound:

@@ -24,6 +24,7 @@ from fieldsense.runtime.choice import Probe, choose
 from fieldsense.runtime.folder import HISTORY, REPORT, WEIGHTS, building, read_manifest, write_manifest
 from fieldsense.runtime.manifest import Manifest, Provenance
 from fieldsense.sensors.sizes import Size
+from fieldsense.training.config import Config
 from fieldsense.training.export import REFERENCE, export, quantise, try_variants
 from fieldsense.training.loop import Run, Stage
 from fieldsense.training.machine import Machine
@@ -69,6 +70,10 @@ class Task(Protocol):
     @property
     def network(self) -> nn.Module: ...
 
+    @property
+    def config(self) -> Config:
+        """The settings in force."""
+
     def stages(self) -> list[Stage]: ...
 
     def settle(self) -> None:
@@ -104,7 +109,7 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
         seconds=run.pace.elapsed_s,
         device=str(machine),
         frames={split: len(names) for split, names in task.frames.items()},
-        config=request.config.model_dump(mode="json"),
+        config=task.config.model_dump(mode="json"),
         versions={name: metadata.version(name) for name in _RECORDED},
     )
     task.settle()

@@ -33,6 +33,10 @@ _LOG_EVERY = 10
 _SCORING_SHARE = 0.015
 
 
+class Diverged(InputError):
+    """The loss is no longer a number."""
+
+
 @dataclass(frozen=True)
 class Stage:
     """A stretch of training. `batch` gives the same batch for the same step, so a run resumes exactly.
@@ -185,7 +189,7 @@ class _Fitting(L.LightningModule):
         loss = torch.stack(self._losses).mean().item()
         self._losses.clear()
         if not math.isfinite(loss):
-            raise InputError(
+            raise Diverged(
                 f"The loss diverged at step {pace.steps_taken}. Lower `learning_rate` in the config file."
             )
         values = {"loss": loss, "lr": max(group["lr"] for group in self._optimizer.param_groups)}

@@ -18,6 +18,7 @@ from fieldsense.formats.outputs import claim
 from fieldsense.metrics.search import Attempt, Search
 from fieldsense.training.config import merged
 from fieldsense.training.job import Request, run_trial
+from fieldsense.training.loop import Diverged
 from fieldsense.training.machine import Machine
 
 log = logging.getLogger(__name__)
@@ -51,14 +52,15 @@ def run_search(task: Any, request: Request, space: Mapping[str, Any], trials: in
             own = replace(request, out=request.out / "trial", config=config)
             machine = Machine.choose(config.device, config.precision)
             attempts.append(Attempt(settings, run_trial(task(own, machine), own, machine)))
-        except InputError as error:
-            if not attempts:
-                raise
+        except Diverged as error:
             log.warning("That trial failed: %s", error)
             attempts.append(Attempt(settings, None))
         write_json(record, {"search": asked, "trials": [asdict(attempt) for attempt in attempts]})
-        best = _with(request.config, _best(attempts).settings)
+        best = task.config_type.read(_with(request.config, _best(attempts).settings))
+        best = best.model_dump(exclude_unset=True)
         write_yaml(best_file, _plain(best, request.out), "The best settings of a search")
+    if _best(attempts).score is None:
+        raise InputError("Every trial diverged. Lower the range of `learning_rate`.")
     return Search(attempts, _best(attempts), best_file)
 
 

@@ -13,6 +13,7 @@ from fieldsense.datasets.terrain.sounds import Heard, hear
 from fieldsense.datasets.terrain.stretches import STILL, Stretch, stretches, usual_clip_s
 from fieldsense.errors import InputError
 from fieldsense.sensors.sound import MUTE_DB
+from fieldsense.streams.folders import audio_files
 
 _CLIPPED = 0.01
 
@@ -44,7 +45,8 @@ class TerrainAudit:
 def audit(data: TerrainData) -> tuple[TerrainAudit, list[Stretch]]:
     """Read every split in full. The stretches are those of the first."""
     errors: list[str] = []
-    heard = {split: hear(data.recordings(split, errors), errors=errors) for split in data.splits}
+    present = [split for split in data.splits if split == data.splits[0] or audio_files(data.root / split)]
+    heard = {split: hear(data.recordings(split, errors), errors=errors) for split in present}
     first = [one.recording for one in heard[data.splits[0]]]
     try:
         classes = data.classes(first)

@@ -12,14 +12,13 @@ from fieldsense.datasets.layout import SPLITS
 from fieldsense.errors import InputError
 from fieldsense.formats.audio import AudioInfo, audio_info
 from fieldsense.formats.documents import suggestion
-from fieldsense.formats.label_tracks import TRACK_SUFFIXES, read_track
+from fieldsense.formats.label_tracks import TRACK_SUFFIXES, Label, read_track
 from fieldsense.sensors.sound import SILENCE, UNKNOWN
-from fieldsense.streams.folders import audio_files, subfolders
+from fieldsense.streams.folders import audio_files
 
 MOST_CLASSES = 255
 _SLACK_S = 1
 """How far labels drawn by hand may overlap, or pass the recording's end."""
-_UNREAD = ".m4a", ".aac", ".wma", ".mp4", ".webm", ".amr"
 
 
 class Span(NamedTuple):
@@ -62,17 +61,12 @@ class TerrainData:
         folder, found = self.root / split, []
         if split not in self.splits:
             raise InputError(f"{self.root} has no split named {split}. {suggestion(split, self.splits)}")
-        paths = audio_files(folder)
-        places = {folder, *(folder / name for name in subfolders(folder)), *(path.parent for path in paths)}
-        others = sorted(path for place in places for path in place.glob("[!.]*.*"))
-        tracks = [path for path in others if path.suffix.lower() in TRACK_SUFFIXES]
-        beside: dict[tuple[Path, str], list[Path]] = {}
-        for track in tracks:
-            beside.setdefault((track.parent, key(track.stem)), []).append(track)
-        for path in [*paths, *(path for path in others if path.suffix.lower() in _UNREAD)]:
-            own = [one for name in (path.stem, path.name) for one in beside.get((path.parent, key(name)), ())]
+        paths = [path for path in audio_files(folder) if not self._leaves_out(path.relative_to(folder))]
+        tracks = _tracks(folder, paths)
+        classes = {path.relative_to(folder).parts[0] for path in paths if not tracks[path]}
+        for path in paths:
             try:
-                found += self._recording(folder, path, own)
+                found += self._recording(path, path.relative_to(folder), tracks[path], classes)
             except InputError as error:
                 if errors is None:
                     raise
@@ -100,29 +94,68 @@ class TerrainData:
         return classes
 
     def colors(self, classes: Sequence[str]) -> tuple[Color, ...]:
-        return tuple(self.description.colors.get(name) or distinct_color(i) for i, name in enumerate(classes))
+        asked = {key(name): color for name, color in self.description.colors.items()}
+        return tuple(asked.get(key(name)) or distinct_color(i) for i, name in enumerate(classes))
 
-    def _recording(self, folder: Path, path: Path, tracks: Sequence[Path]) -> list[Recording]:
-        """None, if all of it is excluded."""
-        name = path.relative_to(folder)
-        if key(name.parts[0]) in self._excluded:
-            return []
+    def _leaves_out(self, name: Path) -> bool:
+        return not self._excluded.isdisjoint(map(key, name.parent.parts))
+
+    def _recording(
+        self, path: Path, name: Path, tracks: Sequence[Path], classes: set[str]
+    ) -> list[Recording]:
+        """None, if all of it is excluded. `classes` are the folders that hold recordings without a track."""
         if len(tracks) > 1:
             raise InputError(f"{tracks[0]} and {tracks[1].name} both label {path.name}. Remove one.")
-        if not tracks and len(name.parts) == 1:
+        info, folder = audio_info(path), name.parts[0] if name.parts[1:] else None
+        labels = [
+            label
+            for track in tracks
+            for label in read_track(track)
+            if label.name
+            and label.start_s < label.end_s
+            and key(Path(label.file or path).stem) == key(path.stem)
+        ]
+        if not labels:
+            if not folder or (tracks and folder not in classes):
+                raise InputError(
+                    f"{path} has no label. Move it to a class's folder, or write start, end and label "
+                    f"in {tracks[0].name if tracks else path.stem + '.txt'} beside it."
+                )
+            return [Recording(name.as_posix(), path, info, (Span(0, info.seconds, folder),), None)]
+        if folder in classes and key(folder) not in {key(label.name) for label in labels}:
             raise InputError(
-                f"{path} has no label. Move it to a class's folder, or put {path.stem}.txt beside it."
+                f"{tracks[0]} lies among recordings of {folder}, but never names it. Move it away."
             )
-        info = audio_info(path)
-        spans = _tracked(tracks[0], info) if tracks else [Span(0, info.seconds, name.parts[0])]
-        kept = tuple(span for span in spans if key(span.label) not in self._excluded)
-        return [Recording(name.as_posix(), path, info, kept, next(iter(tracks), None))] * bool(kept)
+        spans = _spans(tracks[0], [label for label in labels if key(label.name) not in self._excluded], info)
+        for hole in (label for label in labels if key(label.name) in self._excluded):
+            around = (
+                (
+                    one._replace(end_s=min(one.end_s, hole.start_s)),
+                    one._replace(start_s=max(one.start_s, hole.end_s)),
+                )
+                for one in spans
+            )
+            spans = [part for parts in around for part in parts if part.start_s < part.end_s]
+        return [Recording(name.as_posix(), path, info, tuple(spans), tracks[0])] * bool(spans)
 
 
-def _tracked(track: Path, info: AudioInfo) -> list[Span]:
+def _tracks(folder: Path, paths: Sequence[Path]) -> dict[Path, list[Path]]:
+    """For each recording, the text files that have its name, with or without its extension."""
+    named: dict[tuple[Path, str], list[Path]] = {}
+    for place in {folder, *(path.parent for path in paths)}:
+        for track in sorted(place.glob("[!.]*.*")):
+            if track.suffix.lower() in TRACK_SUFFIXES:
+                named.setdefault((place, key(track.stem)), []).append(track)
+    return {
+        path: [track for name in (path.stem, path.name) for track in named.get((path.parent, key(name)), ())]
+        for path in paths
+    }
+
+
+def _spans(track: Path, labels: Sequence[Label], info: AudioInfo) -> list[Span]:
     """Neighbours of one class are joined. Where two classes overlap a little, neither counts."""
     spans: list[Span] = []
-    for start_s, end_s, label, line in read_track(track):
+    for start_s, end_s, label, _, line in labels:
         if end_s > info.seconds + _SLACK_S:
             raise InputError(
                 f"{track}, line {line}: this ends at {end_s:g} s, and the sound at {info.seconds:.1f} s. "

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fieldsense.datasets.samples import some
 from fieldsense.datasets.terrain.layout import Recording, TerrainData, key
 from fieldsense.datasets.terrain.sounds import Heard, hear
 from fieldsense.errors import InputError
@@ -122,13 +123,14 @@ def silence_levels(train: Sequence[Stretch], clip_s: float) -> tuple[float, floa
     return max(quietest, floor), quietest - _GAIN_ROOM_DB
 
 
-def set_aside(found: Sequence[Stretch], clip_s: float) -> tuple[list[Stretch], list[Stretch]]:
+def set_aside(
+    found: Sequence[Stretch], classes: Sequence[str], clip_s: float
+) -> tuple[list[Stretch], list[Stretch]]:
     """For training and for validation, by recording. A class gives its last ones, and keeps half."""
     seconds: dict[Heard, NDArray[np.float64]] = {}
-    classes = max(one.label for one in found) + 1
     for one in found:
         if one.moves(clip_s):
-            seconds.setdefault(one.heard, np.zeros(classes))[one.label] += one.seconds
+            seconds.setdefault(one.heard, np.zeros(len(classes)))[one.label] += one.seconds
     total = np.sum(list(seconds.values()), axis=0)
     wanted, taken, aside = np.minimum(_VAL_SHARE * total, _MOST_VAL_S), np.zeros_like(total), set()
     for most in 0.25, 0.51:  # a long recording goes only if no short one will do
@@ -137,24 +139,23 @@ def set_aside(found: Sequence[Stretch], clip_s: float) -> tuple[list[Stretch], l
             if heard not in aside and needed.any() and (taken + own <= most * total).all():
                 aside.add(heard)
                 taken += own
-    if aside:
-        return [one for one in found if one.heard not in aside], [one for one in found if one.heard in aside]
-
-    log.warning(
-        "No recording can be spared, so the end of each label validates, and that score will flatter. "
-        "Record every terrain twice or more."
-    )
     cuts = {
         one: one.end_s - max(2 * _VAL_SHARE * one.seconds, clip_s)
         for one in found
-        if one.seconds >= 4 * clip_s
+        if one.label != STILL and not taken[one.label] and one.seconds >= 4 * clip_s
     }
-    val = [replace(one, start_s=cut) for one, cut in cuts.items()]
-    if not any(one.moves(clip_s) for one in val):
-        raise InputError(
-            "There is too little sound to set any aside for validation. Record more, or add a val split."
+    if cuts:
+        log.warning(
+            "No recording of %s can be spared, so the ends of labels validate, and that score will flatter. "
+            "Record every terrain twice or more.",
+            some(dict.fromkeys(classes[one.label] for one in cuts)),
         )
-    return [replace(one, end_s=cuts.get(one, one.end_s)) for one in found], val
+    val = [one for one in found if one.heard in aside] + [
+        replace(one, start_s=cut) for one, cut in cuts.items()
+    ]
+    if not any(one.moves(clip_s) for one in val):
+        raise InputError("There is too little sound to set any aside. Record more, or add a val split.")
+    return [replace(one, end_s=cuts.get(one, one.end_s)) for one in found if one.heard not in aside], val
 
 
 def usual_clip_s(recordings: Sequence[Recording]) -> float:

@@ -11,6 +11,7 @@ from fieldsense.networks.terrain.base import GlobalStatisticalPooling, TerrainNe
 from fieldsense.networks.terrain.spectrogram import MelSpectrogram
 
 _HIGHEST_RATE = 32_000
+_LEAST_FRAMES = 17
 _SCALE = 0.25
 """Thousands of features, all positive, would move the scores too far in a step."""
 
@@ -43,5 +44,7 @@ class FastTerrain(TerrainNetwork):
         nn.init.zeros_(self.classify.weight)
 
     def features(self, pictures: Tensor) -> Tensor:
+        # Once a layer is one column wide, PyTorch's bf16 gradients on CPUs are wrong.
+        pictures = pictures.repeat(1, 1, -(-_LEAST_FRAMES // self.front.frames(self.samples)))
         grey = torch.stack([pictures] * 3, dim=3).permute(0, 3, 1, 2)  # with channels last
         return _SCALE * self.pool(self.encoder(grey)[0].mean(dim=2))

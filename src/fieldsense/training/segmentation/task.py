@@ -63,6 +63,7 @@ class SegmentationTask:
     def __init__(self, request: Request, machine: Machine) -> None:
         self._request, self._machine = request, machine
         config: SegmentationConfig = request.config
+        self.config = config
         start = manifest_of(SegmentationManifest, request.start) if request.start else None
         self._data = data = open_data(request, start)
         train, self._val, self._pixels, usual = _split(data)

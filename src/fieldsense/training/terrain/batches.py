@@ -11,11 +11,11 @@ from fieldsense.datasets.terrain.noise import Noises, piece
 from fieldsense.datasets.terrain.stretches import STILL, Stretch
 from fieldsense.formats.audio import Sound
 from fieldsense.runtime.manifest import TerrainManifest
-from fieldsense.sensors.noise import mix
+from fieldsense.sensors.noise import as_loud_as, mix
 from fieldsense.sensors.sound import resample
 from fieldsense.training.terrain.config import Noise
 
-_STILL_SHARE = 0.06
+_STILL_SHARE = 0.1
 """Of the windows, how many are pauses or noise alone."""
 _CHANGE = 0.05
 """The chance that the terrain changes between two clips of a window."""
@@ -76,7 +76,7 @@ class Batches:
         clips, labels = self._clips(rng, still and self._places.has_pauses)
         sound = np.concatenate(clips)
         if still and self._noise.share and not (self._places.has_pauses and rng.random() < 0.5):
-            sound, labels = noise * (sound.std() / max(noise.std(), 1e-12)), [STILL] * count
+            sound, labels = as_loud_as(noise, sound), [STILL] * count
         elif rng.random() < self._noise.share:
             sound = mix(sound, noise, rng.normal(self._noise.snr_db, self._noise.spread_db))
         return [resample(clip, self._manifest.samples) for clip in sound.reshape(count, -1)], labels

@@ -66,13 +66,13 @@ class TerrainTask:
         torch.manual_seed(request.seed)
         network, architecture = starting_network(request, start, classes, rate, usual_clip_s(recordings))
         self.network, clip_s = network, network.options["clip_s"]
-        self._config: TerrainConfig = config.for_model(architecture.name)
+        self.config: TerrainConfig = config.for_model(architecture.name)
 
         train = read_split(data, "train", classes, clip_s, config.cache_gb * 2**30)
         if audio_files(data.root / "val"):
             self._val = read_split(data, "val", classes, clip_s)
         else:
-            train, self._val = set_aside(train, clip_s)
+            train, self._val = set_aside(train, classes, clip_s)
         floor_db, mute_db = silence_levels(train, clip_s)
         memory = network.memory()
         self.manifest = TerrainManifest(
@@ -98,6 +98,8 @@ class TerrainTask:
             log.warning(
                 "These classes have no sound in train, and will not be learnt: %s.", ", ".join(absent)
             )
+        if absent := [classes[label] for label in self._places.labels if label not in self._held.labels]:
+            log.warning("These classes are not in validation: %s.", ", ".join(absent))
         self._noise_rate, window_s = min(rate, network.rate), clip_s * network.window
         self._noises = training_noises(config, window_s, self._noise_rate, request.seed)
         checksums = [zlib.crc32(sound.data) for sounds in self._noises.values() for sound in sounds]
@@ -107,10 +109,12 @@ class TerrainTask:
 
         seconds = sum(one.seconds for one in train)
         by_data = int(
-            np.clip(_EPOCHS * seconds / window_s / self._config.batch_size, _LEAST_STEPS, _MOST_STEPS)
+            np.clip(_EPOCHS * seconds / window_s / self.config.batch_size, _LEAST_STEPS, _MOST_STEPS)
         )
         self.default_steps = (
-            round(_THESIS_STEPS * (1 + _LATER_SHARE)) if config.recipe == "thesis" else by_data
+            round(_THESIS_STEPS * sum(stage.share for stage in self.stages()))
+            if config.recipe == "thesis"
+            else by_data
         )
         amounts = duration(seconds), duration(sum(one.seconds for one in self._val))
         log.info(
@@ -118,7 +122,7 @@ class TerrainTask:
         )
 
     def stages(self) -> list[Stage]:
-        noise = self._config.noise
+        noise = self.config.noise
         if not (noise.later and noise.share):
             return [self._stage(self.manifest.architecture.name, noise, 1, 1)]
         return [
@@ -136,7 +140,7 @@ class TerrainTask:
         return _Step(self.network), list(self._inputs(2)), self.usual_outputs
 
     def calibration(self) -> Iterator[Arrays]:
-        return self._inputs(min(_CALIBRATION_WINDOWS, self._config.check_frames))
+        return self._inputs(min(_CALIBRATION_WINDOWS, self.config.check_frames))
 
     def scores(self, graph: Graph) -> list[float]:
         """As recorded, and in noise as loud as the wheels."""
@@ -161,7 +165,7 @@ class TerrainTask:
         )
 
     def _checked(self, manifest: TerrainManifest, graph: Graph) -> Listener:
-        return Listener(TerrainClassifier(manifest, graph), self._val).sample(self._config.check_frames)
+        return Listener(TerrainClassifier(manifest, graph), self._val).sample(self.config.check_frames)
 
     def _batches(self, places: Places, size: int, noise: Noise, name: str) -> Batches:
         seed = self._request.seed, zlib.crc32(name.encode())
@@ -169,7 +173,7 @@ class TerrainTask:
 
     def _inputs(self, count: int) -> Iterator[Arrays]:
         """As the graph meets them: each clip with the memory of the ones before it."""
-        clips = self._batches(self._places, count, self._config.noise, "inputs")(0)[0].flatten(end_dim=1)
+        clips = self._batches(self._places, count, self.config.noise, "inputs")(0)[0].flatten(end_dim=1)
         memory = [] if (start := self.network.memory()) is None else [start]
         for clip in clips[:count, None]:
             yield {name: value.numpy() for name, value in zip(INPUTS, [clip, *memory], strict=False)}
@@ -177,7 +181,7 @@ class TerrainTask:
                 memory = memory and list(self.network.step(clip, *memory)[1:])
 
     def _stage(self, name: str, noise: Noise, share: float, rate: float) -> Stage:
-        network, config = self.network, self._config
+        network, config = self.network, self.config
         count = min(_CURVE_WINDOWS, config.check_frames)
         held, wanted = self._batches(self._held, count, Noise(share=0), "curve")(0)
 

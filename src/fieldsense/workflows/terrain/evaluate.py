@@ -1,5 +1,6 @@
 """`evaluate` for terrain."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,8 @@ from fieldsense.runtime.folder import History
 from fieldsense.scoring.terrain import Listener
 from fieldsense.streams.folders import audio_files
 from fieldsense.workflows.terrain.load import load
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -31,6 +34,13 @@ def evaluate(
         raise InputError("--no-degradations leaves out the table that --noise is for. Give one of them.")
     if noise:
         noise_files(Path(noise))
+        made = classifier.manifest.training
+        if (used := made and made.config["noise"]["folder"]) and Path(used).resolve() == Path(
+            noise
+        ).resolve():
+            log.warning(
+                "%s trained against %s, so the table will flatter it. Give other recordings.", model, noise
+            )
     split = scored_split(data, split)
     listener = Listener(classifier, read_split(data, split, classifier.classes, classifier.manifest.clip_s))
     evaluation, answers = listener.evaluate(str(model), data, split)

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 from tiny import QUICK, make_dataset
+from tiny_motion import QUICK_MOTION, make_sequences
 from tiny_sounds import QUICK_SOUND, make_sounds
 
 import fieldsense
@@ -43,4 +44,18 @@ def listening(sounds, tmp_path_factory):
     """The folder of a `fast` terrain model. Shared: copy it before changing it."""
     out = tmp_path_factory.mktemp("runs") / "listening"
     fieldsense.train(sounds, out, steps=200, config=QUICK_SOUND)
+    return out
+
+
+@pytest.fixture(scope="session")
+def sequences(tmp_path_factory):
+    """Shared: copy it before changing it."""
+    return make_sequences(tmp_path_factory.mktemp("data") / "sequences")
+
+
+@pytest.fixture(scope="session")
+def watching(sequences, tmp_path_factory):
+    """The folder of a `fast` motion model with classes. Shared: copy it before changing it."""
+    out = tmp_path_factory.mktemp("runs") / "watching"
+    fieldsense.train(sequences, out, steps=150, config=QUICK_MOTION)
     return out

@@ -1,12 +1,14 @@
 """An audit as tables. Users' names go in as Text, so that brackets in them are never read as markup."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from fieldsense.datasets.audit import Audit, SplitAudit
+from fieldsense.datasets.motion.audit import MotionAudit
 from fieldsense.datasets.samples import counted, some
 from fieldsense.datasets.terrain.audit import TerrainAudit
 from fieldsense.sensors.derived import Derived
@@ -16,11 +18,9 @@ from fieldsense.sensors.spec import Sensor
 _SHOWN = 20
 
 
-def print_audit(audit: Audit | TerrainAudit, console: Console) -> None:
+def print_audit(audit: Audit | TerrainAudit | MotionAudit, console: Console) -> None:
     console.print(Text(audit.name + (" (synthetic)" if audit.synthetic else ""), "bold"))
-    for table in (
-        (_sensors(audit), _splits(audit), _classes(audit)) if isinstance(audit, Audit) else [_sounds(audit)]
-    ):
+    for table in _tables(audit):
         console.print()
         console.print(table)
     console.print()
@@ -33,6 +33,20 @@ def print_audit(audit: Audit | TerrainAudit, console: Console) -> None:
         console.print(Text(f"Contact sheet: {audit.sheet}"), soft_wrap=True)
     verdict = f"{counted(len(audit.errors), 'error')}, {counted(len(audit.warnings), 'warning')}."
     console.print(Text(verdict, "bold red" if audit.errors else "bold green"))
+
+
+def _tables(audit: Audit | TerrainAudit | MotionAudit) -> list[Table]:
+    if isinstance(audit, Audit):
+        return [_sensors(audit), _splits(audit), _classes(audit)]
+    return [_sounds(audit) if isinstance(audit, TerrainAudit) else _sequences(audit)]
+
+
+def _sequences(audit: MotionAudit) -> Table:
+    table = _table(["split", "sequences", "gaps", "labelled", "paired", "with depth", "with poses", "moving"])
+    for name, split in audit.splits.items():
+        *counts, moving = astuple(split)
+        table.add_row(name, *map(str, counts), f"{moving:.2%}")
+    return table
 
 
 def _sensors(audit: Audit) -> Table:

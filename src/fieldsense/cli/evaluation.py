@@ -5,16 +5,20 @@ from rich.text import Text
 
 from fieldsense.cli.tables import print_table
 from fieldsense.metrics.evaluation import SYNTHETIC, Evaluation
+from fieldsense.metrics.motion import MotionEvaluation
 from fieldsense.metrics.terrain import TerrainEvaluation
-from fieldsense.reports import segmentation_tables, terrain_tables
+from fieldsense.reports import motion_tables, segmentation_tables, terrain_tables
 from fieldsense.reports.tables import Table
 
 
-def print_evaluation(evaluation: Evaluation | TerrainEvaluation, console: Console) -> None:
+def print_evaluation(evaluation: Evaluation | TerrainEvaluation | MotionEvaluation, console: Console) -> None:
     """The headline comes last, where it stays in view however many classes there are."""
     if isinstance(evaluation, Evaluation):
         summary, figures = segmentation_tables.summary(evaluation), segmentation_tables.headline(evaluation)
         tables = [segmentation_tables.class_table(evaluation), *segmentation_tables.sensor_tables(evaluation)]
+    elif isinstance(evaluation, MotionEvaluation):
+        summary, figures = motion_tables.summary(evaluation), motion_tables.headline(evaluation)
+        tables = motion_tables.tables(evaluation)
     else:
         summary, figures = terrain_tables.summary(evaluation), terrain_tables.headline(evaluation)
         tables = [terrain_tables.class_table(evaluation), *terrain_tables.noise_tables(evaluation)]

@@ -56,7 +56,7 @@ def _root(
 
 @app.command()
 def demo(
-    task: Annotated[str, Option(help="segmentation or terrain.")] = "segmentation",
+    task: Annotated[str, Option(help="segmentation, terrain or motion.")] = "segmentation",
     out: Annotated[Path, Option(help="The folder for everything it makes.")] = Path("fieldsense-demo"),
 ) -> None:
     """Train, evaluate and predict in a generated world."""
@@ -91,7 +91,7 @@ def train(
         Option(
             help="fast (the default) or fast-large. For one sensor also upnet, adapnet or adapnet++. "
             "For several also ssma, cmode, lfc, late, stack, average or maximum. "
-            "For terrain: fast, terrainnet, terrainnet++, or m1 to m4."
+            "For terrain: fast, terrainnet, terrainnet++, or m1 to m4. For motion: fast, smsnet or smsnet++."
         ),
     ] = None,
     sensors: Annotated[

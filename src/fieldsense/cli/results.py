@@ -16,7 +16,7 @@ def print_prediction(done: Any, out: Path) -> None:
     if hasattr(done, "windows"):
         amount, place = counted(done.windows, "window"), out / "predictions.csv"
     else:
-        amount, place = str(done.frames), out / "labels"
+        amount, place = str(done.frames), out
         for (sensor, reason), frames in done.faults.items():
             print(f"{sensor} was left out of {frames} of {done.frames} frames: {reason}.", file=sys.stderr)
     print(f"Labelled {amount} in {done.seconds:.1f} s on {done.engine}: {place}")

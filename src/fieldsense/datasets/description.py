@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from fieldsense.datasets.layout import SPLITS, Layout
+from fieldsense.datasets.motion.public import is_public_motion
 from fieldsense.datasets.public import Public, public_root, recognise
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import read_json, read_mapping, suggestion, validated
@@ -132,6 +133,7 @@ class Description(BaseModel):
     task: Literal["segmentation", "terrain", "motion", "localization"]
     classes: dict[Name, Values] = {}
     ignore: Values | None = None
+    moving: Annotated[tuple[int, ...], BeforeValidator(_listed)] = (1,)
     colors: dict[Name, Annotated[Color, BeforeValidator(_color)]] = {}
     sensors: dict[Name, Annotated[SensorEntry, BeforeValidator(lambda given: given or {})]] = {}
     exclude: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
@@ -248,6 +250,8 @@ def load_description(path: Path | str) -> Description:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a data set's folder, or its YAML file.")
     file = path / "dataset.yaml" if path.is_dir() else path
+    if not file.exists() and is_public_motion(path):
+        return _described(file, {"task": "motion"})
     if not file.exists() and not recognise(path):
         raise _undescribed(path)
     given = read_mapping(file) if file.exists() else {}

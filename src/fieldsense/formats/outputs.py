@@ -40,7 +40,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which then becomes `path`. Readers see the old or the new, never a part of either."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix[:5]}")
     try:
         yield partial
         partial.replace(path)

@@ -29,3 +29,26 @@ def quat_xyzw(pose: Pose) -> NDArray[np.float64]:
     outer[3] = outer[:, 3] = r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1], 1 + r.trace()
     row = outer[outer.diagonal().argmax()]
     return row / np.copysign(np.linalg.norm(row), row[3])
+
+
+def pose_from(position: ArrayLike, quat_xyzw: ArrayLike) -> Pose:
+    *vector, w = np.divide(quat_xyzw, np.linalg.norm(np.asarray(quat_xyzw)))
+    cross = np.cross(np.eye(3), vector)
+    pose = np.eye(4)
+    pose[:3] = np.column_stack([np.eye(3) + 2 * cross @ (w * np.eye(3) + cross), np.asarray(position)])
+    return pose
+
+
+def between(first: Pose, second: Pose, share: float) -> Pose:
+    """On the way from one to a nearby other."""
+    a, b = quat_xyzw(first), quat_xyzw(second)
+    position = (1 - share) * first[:3, 3] + share * second[:3, 3]
+    return pose_from(position, (1 - share) * a + share * np.copysign(1, a @ b) * b)
+
+
+def is_rigid(pose: Pose) -> bool:
+    if pose.shape != (4, 4) or not np.isfinite(pose).all():
+        return False
+    turn = pose[:3, :3]
+    upright = np.allclose(turn @ turn.T, np.eye(3), atol=0.01) and np.linalg.det(turn) > 0
+    return bool(upright and np.allclose(pose[3], [0, 0, 0, 1]))

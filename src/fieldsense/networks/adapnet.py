@@ -104,4 +104,7 @@ class AdapNet(SegmentationNetwork[Sequence[Tensor]]):
         return self.last(x)
 
     def supervised(self, *xs: Tensor) -> list[Supervised]:
-        return [Supervised(crop(self.decode(self.sense_all(xs)), xs[0]), 1, 1)]
+        return self.scored(self.sense_all(xs), xs[0])
+
+    def scored(self, features: Sequence[Sequence[Tensor] | None], like: Tensor) -> list[Supervised]:
+        return [Supervised(crop(self.decode(features), like), 1, 1)]

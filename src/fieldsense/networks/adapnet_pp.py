@@ -68,10 +68,13 @@ class EncoderDecoder(SegmentationNetwork[Features]):
         return self.decoder(self.fuse(features))
 
     def supervised(self, *xs: Tensor) -> list[Supervised]:
+        return self.scored(self.sense_all(xs), xs[0])
+
+    def scored(self, features: Sequence[Features | None], like: Tensor) -> list[Supervised]:
         """The logits at full size, at 1/8 and at 1/4."""
-        outputs = self.decoder.supervised(self.fuse(self.sense_all(xs)))
+        outputs = self.decoder.supervised(self.fuse(features))
         return [
-            Supervised(crop(logits, xs[0], stride), stride, weight)
+            Supervised(crop(logits, like, stride), stride, weight)
             for logits, stride, weight in zip(outputs, (1, 8, 4), (1, *self.auxiliary_weights), strict=True)
         ]
 

@@ -17,6 +17,9 @@ from fieldsense.networks.cmode import CMoDE
 from fieldsense.networks.fast import LARGE, Fast
 from fieldsense.networks.late import Late
 from fieldsense.networks.lfc import LateFusedConvolution
+from fieldsense.networks.motion.base import MotionNetwork
+from fieldsense.networks.motion.fast import FastMotion
+from fieldsense.networks.motion.smsnet import PLUS_PLUS, SMSnet
 from fieldsense.networks.ssma import SSMA
 from fieldsense.networks.stack import Stack
 from fieldsense.networks.terrain.base import TerrainNetwork
@@ -138,6 +141,13 @@ TERRAIN: dict[str, Callable[..., TerrainNetwork]] = {
     "m2": TerrainNet,
     "m3": partial(TerrainNetPP, pooling=False),
     "m4": TerrainNetPP,
+}
+
+
+MOTION: dict[str, Callable[..., MotionNetwork]] = {
+    "fast": FastMotion,
+    "smsnet": SMSnet,
+    "smsnet++": partial(SMSnet, **PLUS_PLUS),
 }
 
 

@@ -1,7 +1,7 @@
 """A model in a few lines."""
 
 from fieldsense.reports.progress import duration
-from fieldsense.runtime.manifest import Manifest, SegmentationManifest, TerrainManifest
+from fieldsense.runtime.manifest import Manifest, MotionManifest, SegmentationManifest, TerrainManifest
 from fieldsense.sensors.sizes import size_text
 
 
@@ -18,6 +18,9 @@ def model_facts(manifest: Manifest) -> dict[str, str]:
         facts["Silence"] = (
             f"possible under {manifest.floor_db:.0f} dBFS, certain under {manifest.mute_db:.0f}"
         )
+    elif isinstance(manifest, MotionManifest):
+        facts["Working size"] = size_text(manifest.size)
+        facts["Flow"] = manifest.flow + ", with the camera's part left in" * (not manifest.suppress)
     if made := manifest.training:
         facts["Training"] = (
             f"{made.steps} steps in {duration(made.seconds)} on {made.device}, seed {made.seed}"

@@ -26,6 +26,7 @@ WEIGHTS = "weights.safetensors"
 PROBE = "probe.npz"
 HISTORY = "history.json"
 REPORT = "report.html"
+FLOW_MODEL = "flow-model.onnx"
 _DEPTH_MODEL = "depth-model-{}.onnx"
 
 
@@ -105,7 +106,11 @@ def building(out: Path, force: bool) -> Iterator[Path]:
         if not (out / MANIFEST).exists():
             new.replace(out)
             return
-        replaced = {*(variant.file for variant in VARIANTS.values()), *(path.name for path in new.iterdir())}
+        replaced = {
+            FLOW_MODEL,
+            *(variant.file for variant in VARIANTS.values()),
+            *(path.name for path in new.iterdir()),
+        }
         # Outside the scratch folder, so that a failure below leaves the old model on disk.
         old = out.rename(Path(scratch).with_name(f"{Path(scratch).name}-old"))
         new.rename(out)

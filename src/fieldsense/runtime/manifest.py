@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from fieldsense.formats.audio import RATES
 from fieldsense.geometry.camera import Camera
 from fieldsense.sensors.derived import Derived
+from fieldsense.sensors.monocular import Pixels
+from fieldsense.sensors.motion.pairing import FlowSource
 from fieldsense.sensors.spec import Sensor
 
 FORMAT = 1
@@ -131,4 +133,30 @@ class TerrainManifest(Manifest):
     temperature: PositiveFloat = 1
 
 
-MANIFESTS: dict[str, type[Manifest]] = {"segmentation": SegmentationManifest, "terrain": TerrainManifest}
+class MotionManifest(Manifest):
+    """`size` is the working size, and `depth` that sensor as training saw it.
+
+    `flow`, `suppress` and `exact` are as in `Pairer`. Only the `movable` classes, if any are named, can move.
+    `smoothing` is the previous frame's share in a pixel's odds of moving.
+    `memories` and `pictures_past` are as in `MotionNetwork`, and say which inputs the graph has.
+    """
+
+    task: Literal["motion"] = "motion"
+    size: tuple[PositiveInt, PositiveInt]
+    camera: Camera | None = None
+    depth: Sensor | None = None
+    flow: FlowSource = "dis"
+    flow_pixels: Pixels = "-1..1"
+    suppress: bool = True
+    exact: bool = False
+    movable: tuple[str, ...] = ()
+    smoothing: float = Field(0, ge=0, lt=1)
+    memories: int = Field(0, ge=0, le=3)
+    pictures_past: bool = False
+
+
+MANIFESTS: dict[str, type[Manifest]] = {
+    "segmentation": SegmentationManifest,
+    "terrain": TerrainManifest,
+    "motion": MotionManifest,
+}

@@ -9,15 +9,16 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from fieldsense.engines.variants import VARIANTS
+from fieldsense.engines.variants import VARIANTS, Session
 from fieldsense.errors import InputError
 from fieldsense.sensors.sizes import Size, resize, size_of, size_text
 from fieldsense.sensors.spec import Reading, Sensor
 
+Value = onnx.ValueInfoProto
 Output = Literal["metres", "relative-inverse"]
 Pixels = Literal["imagenet", "0..1", "-1..1", "0..255"]
 
-_MEAN_AND_SPREAD = {
+MEAN_AND_SPREAD = {
     "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
     "0..1": (0, 255),
     "-1..1": (127.5, 127.5),
@@ -48,22 +49,15 @@ class DepthModel:
                     f"The {name} of {path} is {given}. Use one of: {', '.join(get_args(choices))}."
                 )
         self.path, self.metric, self._size = path, output == "metres", size
-        variant = VARIANTS["onnxruntime-fp32"]
-        try:
-            model = onnx.load_model(path, format="protobuf")
-            self._run = variant.backend.compile_graph(model.SerializeToString(), variant, {}, threads, 1)
-        except Exception as error:  # these libraries' errors share no other base
-            raise InputError(
-                f"{path} cannot be opened: {_brief(error)}. Give an ONNX depth model."
-            ) from error
-        self._input, self._dtype, self._planar, self._sides = _image_input(model.graph, path)
+        self._run, inputs, outputs = open_onnx(path, "depth", threads)
+        self._input, self._dtype, self._planar, self._sides = _image_input(inputs, path)
         if size and any(side not in (0, wanted) for side, wanted in zip(self._sides, size, strict=True)):
             raise InputError(
                 f"{path} takes images of a fixed size, not {size_text(size)}. Leave the size out."
             )
-        scaling = _MEAN_AND_SPREAD["0..255" if self._dtype == np.uint8 else pixels]
+        scaling = MEAN_AND_SPREAD["0..255" if self._dtype == np.uint8 else pixels]
         self._mean, self._spread = (np.array(values, np.float32) for values in scaling)
-        names = [value.name.lower() for value in model.graph.output]
+        names = [value.name.lower() for value in outputs]
         self._output = next((place for place, name in enumerate(names) if "depth" in name), 0)
 
     def __call__(self, image: Reading) -> Reading:
@@ -107,7 +101,7 @@ class DepthModel:
             result = np.asarray(self._run({self._input: batch})[self._output], np.float32)
         except Exception as error:
             raise InputError(
-                f"{self.path} failed on an image of {size_text(size)}: {_brief(error)}. "
+                f"{self.path} failed on an image of {size_text(size)}: {brief(error)}. "
                 "State the size that it was made for."
             ) from error
         values = result.squeeze()
@@ -125,10 +119,20 @@ class DepthModel:
         return self._sides[0] or free[0], self._sides[1] or free[1]
 
 
-def _image_input(graph: onnx.GraphProto, path: Path) -> tuple[str, np.dtype[Any], bool, Size]:
+def open_onnx(path: Path, kind: str, threads: int | None) -> tuple[Session, list[Value], list[Value]]:
+    """A user's model, with its inputs and its outputs."""
+    variant = VARIANTS["onnxruntime-fp32"]
+    try:
+        model = onnx.load_model(path, format="protobuf")
+        run = variant.backend.compile_graph(model.SerializeToString(), variant, {}, threads, 1)
+    except Exception as error:  # these libraries' errors share no other base
+        raise InputError(f"{path} cannot be opened: {brief(error)}. Give an ONNX {kind} model.") from error
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return run, [value for value in model.graph.input if value.name not in weights], list(model.graph.output)
+
+
+def _image_input(inputs: list[Value], path: Path) -> tuple[str, np.dtype[Any], bool, Size]:
     """The name, the type, whether channels come first, and the (width, height) with 0 where free."""
-    weights = {tensor.name for tensor in graph.initializer}
-    inputs = [value for value in graph.input if value.name not in weights]
     shapes = [[max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim] for value in inputs]
     match shapes:
         case [[0 | 1, 3, height, width]]:
@@ -146,5 +150,5 @@ def _image_input(graph: onnx.GraphProto, path: Path) -> tuple[str, np.dtype[Any]
     return inputs[0].name, dtype, planar, (width, height)
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
     return " ".join(str(error).split())[:200].rstrip(".")

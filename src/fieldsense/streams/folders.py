@@ -12,8 +12,12 @@ from fieldsense.streams.stamps import order
 
 def image_files(folder: Path) -> Iterator[Path]:
     """The images directly in a folder, in no order. A broken link is listed, to be reported when read."""
+    return files(folder, IMAGE_SUFFIXES)
+
+
+def files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     for entry in _entries(folder):
-        if entry.name.lower().endswith(IMAGE_SUFFIXES) and not entry.is_dir():
+        if entry.name.lower().endswith(suffixes) and not entry.is_dir():
             yield folder / entry.name
 
 
@@ -35,11 +39,13 @@ def subfolders(folder: Path) -> list[str]:
     return sorted(entry.name for entry in _entries(folder) if entry.is_dir())
 
 
-def pair(folders: Mapping[str, Path], only: str | None = None) -> dict[str, dict[str, Path]]:
+def pair(
+    folders: Mapping[str, Path], only: str | None = None, suffixes: tuple[str, ...] = IMAGE_SUFFIXES
+) -> dict[str, dict[str, Path]]:
     """Frame name -> key of `folders` -> file, in order of time. A frame may be absent from some folders."""
     frames: dict[str, dict[str, Path]] = {}
     for key, folder in folders.items():
-        for path in image_files(folder):
+        for path in files(folder, suffixes):
             if only in (None, path.stem):
                 other = frames.setdefault(path.stem, {}).setdefault(key, path)
                 if other is not path:

@@ -12,7 +12,7 @@ from fieldsense.errors import InputError
 from fieldsense.formats.images import IMAGE_SUFFIXES, decode
 from fieldsense.formats.orientation import turn_together
 from fieldsense.streams.folders import pair, subfolders
-from fieldsense.streams.video import VIDEO_SUFFIXES, Video
+from fieldsense.streams.video import VIDEO_SUFFIXES, Video, is_video
 
 _NOT_PHOTOS = ("depth", "thermal", "nir", "labels")
 
@@ -28,7 +28,7 @@ class RawFrame:
 
 def open_frames(source: Path, sensors: Sequence[str]) -> Iterator[RawFrame]:
     """The frames of a split folder, a folder of images, an image or a video, in order of time."""
-    if _is_video(source):
+    if is_video(source):
         sensor = _sensor_of(source.absolute().parent, sensors)
         return (
             RawFrame(f"{count:06d}", {sensor: pixels}.copy, {sensor: source})
@@ -39,11 +39,7 @@ def open_frames(source: Path, sensors: Sequence[str]) -> Iterator[RawFrame]:
 
 def count_frames(source: Path, sensors: Sequence[str]) -> int | None:
     """How many frames `open_frames` gives, with none decoded. For a video it is an estimate, or None."""
-    return Video(source).count if _is_video(source) else len(_files(source, sensors))
-
-
-def _is_video(source: Path) -> bool:
-    return source.suffix.lower() in VIDEO_SUFFIXES and source.is_file()
+    return Video(source).count if is_video(source) else len(_files(source, sensors))
 
 
 def _load(paths: Mapping[str, Path]) -> dict[str, NDArray[Any]]:

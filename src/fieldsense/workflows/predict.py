@@ -32,11 +32,12 @@ def predict(
 
     `source` may also be a public data set, DATASET/SPLIT, or any folder or file of its frames.
     A terrain model writes `out/predictions.csv` for a sound file, a folder of them, or "mic[:DEVICE]".
+    A motion model writes `out/SEQUENCE/motion/NAME.png` for a video, a folder of frames, or several.
 
     Args:
         sensors: Only these. By default all of the model's that `source` has.
         scales: Metres per stored unit of depth, if neither a `dataset.yaml` nor training says it.
-        overlays: Whether to write `out/overlays/NAME.jpg`.
+        overlays: Whether to write `out/overlays/NAME.jpg`, or for motion `out/SEQUENCE/overlay.mp4`.
         confidence: Whether to write `out/confidence/NAME.png`, in which 255 is certain.
         seconds: How long to listen to a microphone. By default until Ctrl-C.
     """

@@ -52,9 +52,9 @@ def prepare(
         raise InputError("--per-frame says how to register. Name the camera too, as in --register nir.")
     _claim(out)
     description = loose_description(Path(dataset))
-    if description.task == "terrain":
+    if description.task != "segmentation":
         raise InputError(
-            f"{description.path} is for terrain, and `prepare` is for images. Train on it as it is."
+            f"{description.path} is for {description.task}, and `prepare` for segmentation. Just train."
         )
     public = isinstance(description.layout, Public)
     rig = Rig(description, description.layout if public else Unlabelled(description.root), names(sensors))

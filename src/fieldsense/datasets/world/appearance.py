@@ -27,6 +27,7 @@ _GRAIN = {
     Material.BIRCH: (6, 14, 0.5, 0.1),
     Material.STONE: (22, 22, 0.14, 0.16),
     Material.DEADWOOD: (9, 26, 0.35, 0.25),
+    Material.PAINT: (9, 9, 0.45, 0.05),
 }
 _GRAINS = np.array([_GRAIN[material] for material in Material], np.float32).T
 
@@ -35,6 +36,8 @@ class Surfaces(NamedTuple):
     """What each of (H, W) pixels sees. Vectors are (3, H, W)."""
 
     point: Singles
+    anchor: Singles
+    """The point in the frame of what it lies on, so that a texture moves with that."""
     normal: Singles
     material: Indices
     tint: Singles
@@ -46,9 +49,9 @@ def surface_light(
     seen: Surfaces, noise: Noise, sun: NDArray[np.float64], sunlit: Callable[[Singles], Singles]
 ) -> Singles:
     """(H, W, 4). Surfaces are matt, so only the haze and the finest detail depend on the viewpoint."""
-    x, y, z = seen.point
+    x, y, z = seen.anchor
     across, upwards, contrast, roughness = _GRAINS.take(seen.material, 1)
-    patches, clumps = (np.moveaxis(noise.smooth(*(seen.point * scale)), -1, 0) for scale in (0.6, 3.7))
+    patches, clumps = (np.moveaxis(noise.smooth(*(seen.anchor * scale)), -1, 0) for scale in (0.6, 3.7))
     warp = noise.smooth(x * across * 0.8, y * across * 0.8, z * upwards * 0.8)
     flecks = noise.flecks(x * across + warp[..., 0], y * across + warp[..., 1], z * upwards + warp[..., 2])
     # Detail smaller than a pixel would only flicker from view to view.

@@ -25,6 +25,7 @@ class Material(IntEnum):
     BIRCH = 6
     STONE = 7
     DEADWOOD = 8
+    PAINT = 9
 
 
 # The class, then two linear (R, G, B, NIR) albedos between which the surface varies.
@@ -38,6 +39,7 @@ _TABLE = {
     Material.BIRCH: ("trunk", (0.30, 0.28, 0.24, 0.26), (0.66, 0.62, 0.54, 0.40)),
     Material.STONE: ("obstacle", (0.15, 0.17, 0.14, 0.10), (0.38, 0.37, 0.36, 0.17)),
     Material.DEADWOOD: ("obstacle", (0.14, 0.08, 0.04, 0.12), (0.34, 0.21, 0.11, 0.20)),
+    Material.PAINT: ("obstacle", (0.05, 0.12, 0.45, 0.20), (0.60, 0.16, 0.06, 0.30)),
 }
 LABEL = np.array([list(CLASSES).index(_TABLE[material][0]) for material in Material], np.uint8)
 ALBEDO = np.array([_TABLE[material][1:] for material in Material], np.float32)

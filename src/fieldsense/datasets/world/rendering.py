@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.datasets.world.appearance import Surfaces, develop, sky_light, surface_light
+from fieldsense.datasets.world.carts import Carts
 from fieldsense.datasets.world.forest import STRIP_M, plant
 from fieldsense.datasets.world.materials import LABEL, Material
 from fieldsense.datasets.world.shadows import shadow_strip, sunlit
@@ -18,6 +19,7 @@ from fieldsense.geometry.poses import Pose
 
 RANGE_M = 55.0
 """Anything farther from the camera than this is seen as sky."""
+_SKY_M = 1e6
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class View:
     nir: NDArray[np.uint8]  # (H, W)
     depth_m: Singles  # (H, W), along the optical axis; 0 for sky
     labels: NDArray[np.uint8]  # (H, W), positions in CLASSES
+    points: Singles  # (H, W, 3), in the world
+    carts: NDArray[np.intp]  # (H, W), which cart; -1 for none
 
 
 class World:
@@ -43,7 +47,7 @@ class World:
         self._shaded = lru_cache(16)(self._shade)
         self._around = lru_cache(2)(self._gather)
 
-    def render(self, world_from_camera: Pose, camera: Camera) -> View:
+    def render(self, world_from_camera: Pose, camera: Camera, carts: Carts | None = None) -> View:
         """One ray through the centre of each pixel, from a camera above the ground."""
         if camera.size is None or any(camera.distortion):
             raise ValueError("The world is rendered through a camera with a size and no distortion.")
@@ -55,6 +59,8 @@ class World:
         ground, horizon = eye[2] / np.maximum(-rays[2], 1e-9), RANGE_M / length
 
         solids, heights, first_strip = self._around(int(world_from_camera[0, 3] // STRIP_M))
+        fixed = len(solids.centre)
+        solids = join([solids, carts.solids()]) if carts else solids
         depth, index = cast(solids, np.linalg.inv(world_from_camera), camera, np.minimum(ground, horizon))
         point = eye + rays * depth
         solid = index >= 0
@@ -67,12 +73,28 @@ class World:
         normal[:, solid] = solids.normals(index[solid], point[:, solid].T).T
         tint = np.where(solid, solids.tint[index], 0.5)
         slant = np.abs((normal * rays).sum(0)).clip(0.02) / length
-        seen = Surfaces(point, normal, material, tint, depth * length, depth / camera.fx / np.sqrt(slant))
+        owner, anchor = np.full(depth.shape, -1), point
+        if carts:
+            owner = np.where(
+                index < fixed, -1, (index - fixed) * len(carts.speed) // (len(solids.centre) - fixed)
+            )
+            anchor = point - np.vstack([carts.position, np.zeros(3)]).astype(np.float32).T[:, owner]
+        seen = Surfaces(
+            point, anchor, normal, material, tint, depth * length, depth / camera.fx / np.sqrt(slant)
+        )
 
         light = surface_light(seen, self._noise, self._sun, partial(sunlit, heights, first_strip, self._sun))
         np.copyto(light, sky_light(rays / length, self._noise), where=sky[..., None])
         pixels = develop(light)
-        return View(pixels[..., :3].copy(), pixels[..., 3].copy(), np.where(sky, 0, depth), LABEL[material])
+        points = np.where(sky, eye + rays * _SKY_M, point).transpose(1, 2, 0)
+        return View(
+            pixels[..., :3].copy(),
+            pixels[..., 3].copy(),
+            np.where(sky, 0, depth),
+            LABEL[material],
+            points,
+            owner,
+        )
 
     def _floor(self, points: Singles) -> NDArray[np.intp]:
         """Dirt on the trail and grass beside it, with a ragged edge between them."""

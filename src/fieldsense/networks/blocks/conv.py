@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 class ConvBN(nn.Sequential):
-    """A size-preserving convolution, batch norm and, unless `relu` is false, ReLU."""
+    """A padded convolution, batch norm and, unless `relu` is false, ReLU."""
 
     def __init__(
         self,
@@ -14,13 +14,14 @@ class ConvBN(nn.Sequential):
         out_channels: int,
         kernel: int = 1,
         *,
+        stride: int = 1,
         rate: int = 1,
         groups: int = 1,
         relu: bool = True,
     ) -> None:
         super().__init__()
         padding = rate * (kernel // 2)
-        self.conv = nn.Conv2d(in_channels, out_channels, kernel, 1, padding, rate, groups, bias=False)
+        self.conv = nn.Conv2d(in_channels, out_channels, kernel, stride, padding, rate, groups, bias=False)
         self.norm = nn.BatchNorm2d(out_channels)
         self.act = nn.ReLU(inplace=True) if relu else nn.Identity()
 

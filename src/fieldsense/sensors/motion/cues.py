@@ -22,7 +22,6 @@ EPIPOLAR, UNEXPLAINED, MISMATCH, EXACT = 6, 7, 8, 9
 """The distance from the epipolar line; the change of grey that is left by the camera's motion, and by the
 flow; and 1 where depth made the camera's part exact."""
 CHANNELS = 10
-VECTORS, LENGTHS = slice(0, 6), slice(0, 7)
 
 _MEMORY = 0.7
 _MATCHES = 400
@@ -47,10 +46,6 @@ def halved(pixels: NDArray[np.generic]) -> NDArray[np.float32]:
     return np.asarray(cv2.resize(pixels, half(size_of(pixels)), interpolation=cv2.INTER_LINEAR), np.float32)
 
 
-def grey(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
-
-
 def cues(
     current: NDArray[np.uint8],
     previous: NDArray[np.uint8],
@@ -64,19 +59,30 @@ def cues(
     `earlier` are the previous frame's cues. The word says where the camera's motion came from.
     """
     size, flow = size_of(current), halved(flow).clip(-_FARTHEST_PX, _FARTHEST_PX)
+    unknown = None if cv2.checkRange(flow)[0] else np.isnan(flow).any(axis=2)
+    flow = flow if unknown is None else np.nan_to_num(flow)
     if suppress:
-        residual, epipolar, exact, source = _suppressed(flow, size, geometry)
+        residual, epipolar, exact, source = _suppressed(flow, unknown, size, geometry)
     else:
         residual, epipolar, exact, source = flow, *np.zeros((2, *flow.shape[:2]), np.float32), "none"
+    if unknown is not None:
+        residual[unknown] = epipolar[unknown] = 0
     now, before = halved(current), halved(previous)
-    unexplained, mismatch = (cv2.absdiff(now, _fetched(before, by)) for by in (flow - residual, flow))
+    unexplained, mismatch = (cv2.absdiff(now, fetched(before, by)) for by in (flow - residual, flow))
     drift = residual
     if earlier is not None:
-        remembered = _fetched(np.ascontiguousarray(earlier[..., DRIFT], np.float32), flow)
+        remembered = fetched(np.ascontiguousarray(earlier[..., DRIFT], np.float32), flow)
         drift = cv2.addWeighted(remembered, _MEMORY, residual, 1 - _MEMORY, 0)
     return np.asarray(
         cv2.merge([residual, drift, flow, epipolar, unexplained, mismatch, exact]), np.float32
     ), source
+
+
+def from_residual(residual: Points) -> Cues:
+    """When nothing else is known."""
+    found = np.zeros((*residual.shape[:2], CHANNELS), np.float32)
+    found[..., RESIDUAL] = found[..., DRIFT] = residual
+    return found
 
 
 def no_cues(size: Size) -> Cues:
@@ -85,7 +91,7 @@ def no_cues(size: Size) -> Cues:
 
 
 def _suppressed(
-    flow: Points, size: Size, geometry: Geometry
+    flow: Points, unknown: NDArray[np.bool_] | None, size: Size, geometry: Geometry
 ) -> tuple[Points, NDArray[np.float32], NDArray[np.float32], str]:
     camera, pose = geometry.camera, geometry.previous_from_current
     points, before = _ideal_grid(size, camera), _ideal(_grid(size) + flow, camera)
@@ -93,7 +99,7 @@ def _suppressed(
     step = max(round((flow[..., 0].size / _MATCHES) ** 0.5), 1)
     some = slice(step // 2, None, step), slice(step // 2, None, step)
     was = _grid(size)[some] + flow[some]
-    inside = ((was >= 0) & (was < size)).all(axis=2)
+    inside = ((was >= 0) & (was < size)).all(axis=2) & (unknown is None or ~unknown[some])
     matches = points[some][inside], before[some][inside]
 
     source, depth_m = "odometry", None
@@ -166,7 +172,7 @@ def _cells(size: Size) -> Points:
     return np.ascontiguousarray(np.indices(size, np.float32).T)
 
 
-def _fetched(values: NDArray[np.float32], flow: Points) -> NDArray[np.float32]:
+def fetched(values: NDArray[np.float32], flow: Points) -> NDArray[np.float32]:
     """The previous frame's values at the places that `flow` points to."""
     places = cv2.scaleAdd(flow, 0.5, _cells(size_of(flow)))
     return np.asarray(

@@ -13,10 +13,13 @@ from fieldsense.training.segmentation.config import Loss
 
 
 class SegmentationLoss:
-    def __init__(self, pixels: NDArray[np.int64], settings: Loss) -> None:
-        """`pixels` counts each class in the training labels."""
+    def __init__(
+        self, pixels: NDArray[np.int64], settings: Loss, weights: NDArray[np.float64] | None = None
+    ) -> None:
+        """`pixels` counts each class in the training labels. `weights` replace those of the settings."""
         frequency = pixels / pixels.sum()
-        weights = 1 / np.log(1.1 + frequency) if settings.balance else np.ones(len(pixels))
+        if weights is None:
+            weights = 1 / np.log(1.1 + frequency) if settings.balance else np.ones(len(pixels))
         self._weights, self._settings = torch.tensor(weights, dtype=torch.float32), settings
 
     def __call__(self, outputs: Sequence[Supervised], labels: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -29,6 +29,11 @@ class Timing:
     median_ms: float
     p95_ms: float
     frames_per_s: float
+
+    @classmethod
+    def of(cls, engine: str, sensors: tuple[str, ...], times_ms: NDArray[np.float64]) -> Self:
+        median, p95 = np.percentile(times_ms, (50, 95)).tolist()
+        return cls(engine, sensors, median, p95, float(1000 / times_ms.mean()))
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,7 @@ def bench(
 
     def timed(segmenter: Segmenter, used: tuple[str, ...]) -> Timing:
         times = timings_ms(partial(segmenter, {name: frames[name] for name in used}), seconds)
-        median, p95 = np.percentile(times, (50, 95)).tolist()
-        return Timing(segmenter.engine, used, median, p95, float(1000 / times.mean()))
+        return Timing.of(segmenter.engine, used, times)
 
     timings = [timed(Segmenter(resized, Graph(folder, one, threads)), tuple(frames)) for one in variants]
     best = Segmenter(resized, Graph(folder, variants[0], threads))

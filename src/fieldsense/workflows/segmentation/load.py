@@ -1,13 +1,11 @@
 """Opening a segmentation model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 from fieldsense.datasets.description import Description
 from fieldsense.engines.graph import Graph
 from fieldsense.errors import InputError
-from fieldsense.formats.documents import validated
 from fieldsense.geometry.camera import Camera
 from fieldsense.runtime.choice import choose
 from fieldsense.runtime.folder import manifest_of
@@ -17,11 +15,7 @@ from fieldsense.sensors.spec import Sensor
 from fieldsense.workflows.options import names
 
 
-def load(
-    model: Path | str, engine: str | None, threads: int | None, camera: Camera | Mapping[str, Any] | None
-) -> Segmenter:
-    if isinstance(camera, Mapping):
-        camera = validated(camera, Camera, "camera")
+def load(model: Path | str, engine: str | None, threads: int | None, camera: Camera | None) -> Segmenter:
     return open_model(Path(model), engine, threads, camera=camera)
 
 

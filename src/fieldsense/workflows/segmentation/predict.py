@@ -25,7 +25,7 @@ from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
 from fieldsense.streams.folders import image_files
-from fieldsense.streams.parallel import map_ahead
+from fieldsense.streams.parallel import Item, map_ahead
 from fieldsense.workflows.segmentation.load import check_enough, chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def predict(
     worker = _Worker(segmenter, description, scales or {}, folders)
 
     done, started = Prediction(segmenter.engine), time.perf_counter()
-    jobs = map_ahead(worker.read, _until_broken(public or open_frames(source, chosen), done), workers)
+    jobs = map_ahead(worker.read, until_broken(public or open_frames(source, chosen), done), workers)
     for job in tracked(map_ahead(worker.write, _watched(jobs, segmenter), workers), count, "Predicting"):
         if job.failure:
             done.failed.append(job.failure)
@@ -167,7 +167,7 @@ def _watched(jobs: Iterable[_Job], model: Segmenter) -> Iterator[_Job]:
         yield job
 
 
-def _until_broken(frames: Iterable[RawFrame], done: Prediction) -> Iterator[RawFrame]:
+def until_broken(frames: Iterable[Item], done: Prediction) -> Iterator[Item]:
     """A video that breaks off still has its first frames done."""
     try:
         yield from frames

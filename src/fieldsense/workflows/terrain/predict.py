@@ -13,7 +13,7 @@ from typing import TextIO
 
 from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
-from fieldsense.formats.tables import as_text, claim_table, replacing_table
+from fieldsense.formats.sealed import claim_sealed, replacing_sealed
 from fieldsense.reports.progress import progress
 from fieldsense.runtime.terrain import TerrainClassifier, Window
 from fieldsense.streams.folders import audio_files
@@ -49,7 +49,7 @@ def predict(
     classifier, table = load(model, engine, threads), Path(out, TABLE)
     if Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
-    claim_table(table, force)
+    claim_sealed(table, force)
     done, started = TerrainPrediction(classifier.engine), time.perf_counter()
     kind, _, device = str(source).partition(":")
     if kind == _MICROPHONE and not Path(source).exists():
@@ -68,7 +68,7 @@ def _read(model: TerrainClassifier, source: Path, table: Path, done: TerrainPred
     if not paths:
         cause = "has no WAV, FLAC, OGG or MP3 file" if source.exists() else "does not exist"
         raise InputError(f"{source} {cause}. Give a sound file, a folder of them, or {_MICROPHONE}.")
-    with replacing_table(table) as partial, _opened(partial) as file, progress() as show:
+    with replacing_sealed(table) as partial, _opened(partial) as file, progress() as show:
         for number, path in enumerate(paths):
             name, position, before = path.relative_to(root).as_posix(), file.tell(), done.windows
             try:
@@ -119,10 +119,15 @@ def _opened(path: Path) -> TextIO:
 
 
 def _written(file: TextIO, name: str, windows: Iterable[Window], done: TerrainPrediction) -> Iterator[Window]:
-    writer, name = csv.writer(file, lineterminator="\n"), as_text(name, "./")
+    writer, name = csv.writer(file, lineterminator="\n"), _as_text(name, "./")
     for one in windows:
         writer.writerow(
-            [name, f"{one.start_s:.3f}", f"{one.end_s:.3f}", as_text(one.label), f"{one.confidence:.3f}"]
+            [name, f"{one.start_s:.3f}", f"{one.end_s:.3f}", _as_text(one.label), f"{one.confidence:.3f}"]
         )
         done.windows += 1
         yield one
+
+
+def _as_text(cell: str, guard: str = "'") -> str:
+    """A user's words, so that a spreadsheet does not run them as a formula."""
+    return guard + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -1,4 +1,4 @@
-"""The CSV files that we write."""
+"""Results that have no room for our mark, such as CSV files and videos."""
 
 import hashlib
 from collections.abc import Iterator
@@ -8,13 +8,8 @@ from pathlib import Path
 from fieldsense.formats.outputs import MARK, claim, replacing, write_atomically
 
 
-def as_text(cell: str, guard: str = "'") -> str:
-    """A user's words, so that a spreadsheet does not run them as a formula."""
-    return guard + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def claim_table(path: Path, force: bool) -> None:
-    """A CSV file has no room for our mark, so a hidden file beside it holds its checksum."""
+def claim_sealed(path: Path, force: bool) -> None:
+    """A hidden file beside such a result holds its checksum."""
     ours = (
         path.is_file()
         and _seal(path).is_file()
@@ -24,7 +19,7 @@ def claim_table(path: Path, force: bool) -> None:
 
 
 @contextmanager
-def replacing_table(path: Path) -> Iterator[Path]:
+def replacing_sealed(path: Path) -> Iterator[Path]:
     """As `replacing`, and the result is known as ours for as long as nobody edits it."""
     with replacing(path) as partial:
         yield partial

@@ -1,0 +1,1 @@
+"""Sequences with masks of what moves."""

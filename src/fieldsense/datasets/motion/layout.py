@@ -1,0 +1,138 @@
+"""A motion data set on disk: SPLIT/SEQUENCE/rgb and motion, or a public layout."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldsense.datasets.description import load_description
+from fieldsense.datasets.labels import LabelTable, class_colors
+from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.motion.public import davis_sequences, is_davis
+from fieldsense.datasets.probing import probe_sensor, spread
+from fieldsense.datasets.segmentation import check_mask
+from fieldsense.errors import InputError
+from fieldsense.formats.documents import suggestion
+from fieldsense.formats.images import decode
+from fieldsense.formats.masks import UNKNOWN, read_mask
+from fieldsense.formats.orientation import Decoded, turn_together
+from fieldsense.sensors.sizes import size_of
+from fieldsense.sensors.spec import Sensor
+from fieldsense.streams.sequences import TRIPLE, Shot, find_sequences, shots
+
+Mask = NDArray[np.uint8]
+
+_TRIPLE_MEANINGS = {0: UNKNOWN, 1: 0, 2: 1, 3: 0}
+_VAL_SHARE, _MANY_SEQUENCES = 0.08, 20
+
+
+class MotionData:
+    """Holds names only. A split is not looked at until it is asked for."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.description = description = load_description(path)
+        if description.task != "motion":
+            raise InputError(f"{description.path} is for {description.task}. Give a motion data set.")
+        self.root, self.synthetic, self._davis = (
+            description.root,
+            description.synthetic,
+            is_davis(description.root),
+        )
+        self.classes, self.colors = tuple(description.classes), class_colors(description)
+        self._table = LabelTable(description)
+        self._places = {split: self.root / split for split in SPLITS if (self.root / split).is_dir()}
+        if (self.root / TRIPLE["rgb"]).is_dir():
+            self._places["train"] = self.root
+        self.splits = ("train", "test") if self._davis else tuple(s for s in SPLITS if s in self._places)
+        if not self.splits:
+            raise InputError(
+                f"{self.root} has no train folder. Put frames in train/SEQUENCE/rgb/ and masks in motion/."
+            )
+
+    def runs(self, split: str) -> list[list[Shot]]:
+        """The unbroken runs of frames that have any mask of motion."""
+        if split not in self.splits:
+            raise InputError(f"{self.root} has no split named {split}. {suggestion(split, self.splits)}")
+        if self._davis:
+            found = [shots(name, at["rgb"], at) for name, at in davis_sequences(self.root, split).items()]
+        else:
+            places = find_sequences(self._places[split]).items()
+            found = [
+                shots(name, at) for name, at in places if at.is_dir() and name not in self.description.exclude
+            ]
+        runs: list[list[Shot]] = []
+        for shot in (shot for sequence in found for shot in sequence):
+            if not shot.follows:
+                runs.append([])
+            runs[-1].append(shot)
+            if "labels" in shot.paths and not self.classes:
+                raise InputError(
+                    f"{shot.paths['labels'].parent} has labels, but {self.description.path} has no classes. "
+                    "Add a line such as `classes: [sky, road, car]`."
+                )
+        return [run for run in runs if any("motion" in shot.paths for shot in run)]
+
+    def labelled_runs(self, split: str) -> list[list[Shot]]:
+        if runs := self.runs(split):
+            return runs
+        raise InputError(
+            f"{self.root / split} has no labelled frame. Put frames in SEQUENCE/rgb/ and masks in motion/."
+        )
+
+    def depth_sensor(self, runs: Sequence[Sequence[Shot]]) -> Sensor | None:
+        paths = [shot.paths["depth"] for run in runs for shot in run if "depth" in shot.paths]
+        return probe_sensor("depth", paths, self.description)[0] if paths else None
+
+    def masks(self, shot: Shot) -> tuple[Mask, Mask | None]:
+        """Motion as 0, 1 or 255, and the class positions if there are any. Each has its stored size."""
+        photo, motion = decode(shot.paths["rgb"]), read_mask(shot.paths["motion"])
+        files = {
+            "rgb": photo,
+            "motion": motion._replace(pixels=self._motion(motion, "residual" in shot.paths)),
+        }
+        if "labels" in shot.paths:
+            labels = read_mask(shot.paths["labels"])
+            files["labels"] = labels._replace(pixels=self._table.positions(labels))
+        pixels = turn_together(files, self.description.exif)
+        for kind in files.keys() - {"rgb"}:
+            check_mask(files[kind].path, pixels[kind], size_of(pixels["rgb"]))
+        return pixels["motion"], pixels.get("labels")
+
+    def _motion(self, mask: Decoded, triple: bool) -> Mask:
+        values = mask.pixels[..., 0]
+        if self._davis:  # 2016 marks its object with 255, and 2017 numbers them in a palette
+            return np.where((values == UNKNOWN) & (mask.palette is not None), UNKNOWN, values > 0).astype(
+                np.uint8
+            )
+        meanings = (
+            _TRIPLE_MEANINGS
+            if triple
+            else {0: 0, UNKNOWN: UNKNOWN} | dict.fromkeys(self.description.moving, 1)
+        )
+        present = np.flatnonzero(np.bincount(values.ravel().clip(0, 2**16 - 1))).tolist()
+        if mask.pixels.shape[2] > 1 or (odd := [value for value in present if value not in meanings]):
+            found = "colours" if mask.pixels.shape[2] > 1 else f"the value {odd[0]}"
+            raise InputError(
+                f"{mask.path} holds {found}, where 0 is static, 1 moving and 255 unknown. Or list "
+                f"the values that move in {self.description.path}, as in `moving: [1, 2]`."
+            )
+        return np.array([meanings.get(value, 0) for value in range(present[-1] + 1)], np.uint8)[values]
+
+    def motion_fault(self, split: str, counts: NDArray[np.int64]) -> str | None:
+        """Why masks, counted by value, can only have been misread."""
+        if counts[1] or not (counts[UNKNOWN] or split == "train"):
+            return None
+        remedy = f"If 255 is, write `moving: 255` in {self.description.path}." * bool(counts[UNKNOWN])
+        return f"No pixel in {self.root / split} is moving. {remedy or 'Mark such pixels with 1.'}"
+
+
+def set_aside(runs: Sequence[Sequence[Shot]]) -> set[Shot]:
+    """The shots that validate: whole runs, or among few runs the end of each, so that every scene trains."""
+    labelled = [[shot for shot in run if "motion" in shot.paths] for run in runs]
+    if len(runs) >= _MANY_SEQUENCES:
+        return {shot for run in spread(labelled, round(_VAL_SHARE * len(runs))) for shot in run}
+    aside = {shot for run in labelled for shot in run[len(run) - round(_VAL_SHARE * len(run)) :]}
+    if not aside and sum(map(len, labelled)) < 2:
+        raise InputError("There is one labelled frame in train. Label at least one more.")
+    return aside or {labelled[-1][-1]}

@@ -1,0 +1,96 @@
+"""`fast` for motion: the fast segmentation network, with a slim stream for the cues beside it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fieldsense.networks.base import Supervised, crop, enlarge
+from fieldsense.networks.blocks.conv import ConvBN
+from fieldsense.networks.fast import Decoder, Fast, Stream
+from fieldsense.networks.motion.base import Answers, MotionNetwork, length
+from fieldsense.sensors.motion import cues as cue
+
+_SQUASHED = 14
+_NOISE_PX = 0.15
+
+
+def squashed(cues: Tensor) -> Tensor:
+    """Cues as values near 1. Speeds vary widely, so lengths come in pixels and against the frame's usual."""
+    residual, drift = cues[:, cue.RESIDUAL], cues[:, cue.DRIFT]
+    lengths = torch.cat([length(residual), length(drift), cues[:, cue.EPIPOLAR, None]], dim=1)
+    usual = lengths.square().mean(dim=(2, 3), keepdim=True).sqrt() + _NOISE_PX
+    reach, exact = lengths + usual, cues[:, cue.EXACT, None]
+    pace = 2 * cues[:, cue.FLOW].abs().mean(dim=(1, 2, 3), keepdim=True)
+    grown = [2 * lengths, lengths / usual, cues[:, cue.UNEXPLAINED : cue.MISMATCH + 1] / 4]
+    directions = residual / reach[:, :1], drift / reach[:, 1:2]
+    return torch.cat(
+        [(1 + torch.cat(grown, dim=1)).log(), *directions, exact, (1 + pace).log().expand_as(exact) / 2], 1
+    )
+
+
+class FastMotion(MotionNetwork):
+    """With no `classes`, it has only the encoder of `Fast`. `semantic_widths` are that network's `widths`."""
+
+    def __init__(
+        self,
+        classes: int = 0,
+        *,
+        pretrained: bool | Path = False,
+        encoder: str = "mobilenetv3_large_100.ra_in1k",
+        widths: Sequence[int] = (16, 32, 48, 64),
+        semantic_widths: Sequence[int] | None = None,
+        dropout: float = 0.1,
+        drop_path: float = 0.15,
+    ) -> None:
+        super().__init__()
+        self.semantic = None
+        if classes:
+            self.semantic = Fast(
+                ["rgb"], classes, encoder, pretrained, widths=semantic_widths, drop_path=drop_path
+            )
+            semantic_widths = self.semantic.options["widths"]
+        else:
+            self.appearance = Stream(encoder, pretrained, widths, drop_path)
+        self.options = {"encoder": encoder, "widths": list(widths), "semantic_widths": semantic_widths}
+        self.links = nn.ModuleList(
+            ConvBN(given, width, relu=False) if classes else nn.Identity()
+            for given, width in zip(semantic_widths or widths, widths, strict=True)
+        )
+        self.downs = nn.ModuleList(ConvBN(*pair, 3, stride=2) for pair in pairwise([_SQUASHED, *widths]))
+        self.wider, self.merge = ConvBN(widths[3], widths[2], 3), ConvBN(widths[2], widths[2], 3)
+        self.unaided = nn.Conv2d(widths[2], 2, 1)
+        self.decoder, self._dropout = Decoder(2, widths), dropout
+
+    @property
+    def stream(self) -> Any:
+        return self.semantic.streams[0] if self.semantic else self.appearance
+
+    def answers(
+        self, x: Tensor, cues: Tensor, previous: Tensor | None = None, past: Sequence[Tensor] = ()
+    ) -> Answers:
+        pyramid, levels = self.stream(x), [squashed(cues)]
+        for down in self.downs:
+            levels.append(down(levels[-1]))
+        levels[3] = self.merge(levels[3] + crop(enlarge(self.wider(levels[4]), 2), levels[3]))
+        looks = (
+            F.dropout2d(link(one), self._dropout, self.training)
+            for link, one in zip(self.links, pyramid, strict=True)
+        )
+        logits, auxiliary = self.decoder([a + crop(b, a) for a, b in zip(levels[1:], looks, strict=True)])
+        # The cues must answer on their own too, or appearance learns the training scenes by heart.
+        motion = [
+            Supervised(logits, 4, 1),
+            Supervised(auxiliary, 16, 0.3),
+            Supervised(self.unaided(levels[3]), 16, 0.3),
+        ]
+        if not isinstance(self.semantic, Fast):
+            return Answers(motion, [])
+        logits, auxiliary = self.semantic.solo[0](pyramid)
+        return Answers(
+            motion, [Supervised(crop(logits, x, 4), 4, 1), Supervised(crop(auxiliary, x, 16), 16, 0.3)]
+        )

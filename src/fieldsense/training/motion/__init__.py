@@ -1,0 +1,1 @@
+"""Moving objects, as a task of the training job."""

@@ -1,0 +1,63 @@
+"""Motion's settings, and the published recipe."""
+
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, PositiveInt
+
+from fieldsense.sensors.monocular import Pixels
+from fieldsense.training.config import Augmentation, Config, Share
+from fieldsense.training.segmentation import config as segmentation
+from fieldsense.training.segmentation.config import Loss, Side
+
+THESIS: dict[str, Any] = {
+    **{
+        key: segmentation.THESIS[key]
+        for key in ("optimizer", "learning_rate", "encoder_rate", "weight_decay")
+    },
+    **{key: segmentation.THESIS[key] for key in ("schedule", "batch_size", "loss")},
+    "smoothing": 0,
+    "augmentation": segmentation.THESIS["augmentation"]
+    | {
+        "colour": 0.5,
+        "skew": 0,
+        "vignette": 0,
+        "hue": 0,
+        "still": 0,
+        "paste": 0,
+        "speed": 1,
+        "turn": 0,
+        "blind": 0,
+    },
+}
+
+
+class MotionAugmentation(Augmentation):
+    """`speed` is a factor, and the other new ones are shares of the crops."""
+
+    scale: tuple[float, float] = (0.6, 1.4)
+    rotation_deg: float = Field(10, ge=0)
+    hue: float = Field(0.15, ge=0, le=0.5)
+    degrade: Literal[0] = 0
+    mix: Literal[0] = 0
+    still: Share = 0.12
+    paste: Share = 0.6
+    speed: float = Field(2, ge=1)
+    turn: Share = 0.5
+    blind: Share = 0.3
+
+
+class MotionConfig(Config):
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {"thesis": THESIS}
+
+    batch_size: PositiveInt = 8
+    check_frames: PositiveInt = 60
+    crop: tuple[Side, Side] | None = None
+    flow: Literal["dis", "stored"] | Path = Field("dis", union_mode="left_to_right")
+    flow_pixels: Pixels = "-1..1"
+    suppress: bool = True
+    movable: tuple[str, ...] = ()
+    balance: bool | None = None
+    smoothing: float = Field(0.5, ge=0, lt=1)
+    augmentation: MotionAugmentation = MotionAugmentation()
+    loss: Loss = Loss()

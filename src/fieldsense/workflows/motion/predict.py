@@ -1,0 +1,143 @@
+"""`predict` for motion: masks for the frames of sequences or videos."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from fieldsense.datasets.description import enclosing_description
+from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.motion.public import davis_sequences, is_davis
+from fieldsense.errors import InputError
+from fieldsense.formats.masks import write_labels
+from fieldsense.formats.outputs import claim
+from fieldsense.formats.sealed import claim_sealed
+from fieldsense.reports.motion_pictures import MOVING, show_moving
+from fieldsense.reports.progress import tracked
+from fieldsense.runtime.motion import Motion, MotionDetector
+from fieldsense.runtime.observer import Seen, Step
+from fieldsense.streams.folders import image_files
+from fieldsense.streams.parallel import map_ahead
+from fieldsense.streams.sequences import TRIPLE, Shot, find_sequences, shots
+from fieldsense.streams.video import Video, writing_video
+from fieldsense.workflows.motion.load import open_model
+from fieldsense.workflows.segmentation.predict import Prediction, until_broken
+
+_OVERLAY = "overlay.mp4"
+_USUAL_RATE = 15
+
+
+def predict(
+    model: Path | str,
+    source: Path | str,
+    out: Path | str,
+    engine: str | None,
+    threads: int | None,
+    scales: Mapping[str, float] | None,
+    overlays: bool,
+    force: bool,
+) -> Prediction:
+    source, out = Path(source), Path(out)
+    detector = open_model(Path(model), engine, threads, description=enclosing_description(source))
+    if odd := sorted((scales or {}).keys() - {"depth"}):
+        raise InputError(f"--scale is for depth, not {odd[0]}.")
+    sequences = _sequences(source)
+    for name in sequences:
+        _claim(out, name, overlays, force)
+    done, started = Prediction(detector.engine), time.perf_counter()
+    for name, place in sequences.items():
+        try:
+            answers = _answers(detector, shots(name, place), (scales or {}).get("depth"), done)
+            _write(detector, tracked(answers, None, name), out / name, place if overlays else None, done)
+        except InputError as error:
+            done.failed.append(str(error))
+    if not done.frames:
+        raise InputError(done.failed[0])
+    done.seconds = time.perf_counter() - started
+    return done
+
+
+def _sequences(source: Path) -> dict[str, Path]:
+    root, split = (source.parent, source.name) if source.name in SPLITS else (source, "test")
+    if is_davis(root):
+        found = {name: folders["rgb"] for name, folders in davis_sequences(root, split).items()}
+    elif splits := [name for name in reversed(SPLITS) if (source / name).is_dir()]:
+        raise InputError(f"{source} is a whole data set. Give one split of it, such as {source / splits[0]}.")
+    else:
+        found = find_sequences(source)
+    if not found:
+        cause = "holds no sequence" if source.exists() else "does not exist"
+        raise InputError(f"{source} {cause}. Give a video, a folder of frames, or a folder of those.")
+    return found
+
+
+def _claim(out: Path, name: str, overlays: bool, force: bool) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    # Even with `force`: predictions among labels would be trained on as if they were true.
+    folder = out / name
+    has_frames = any(any(image_files(folder / inner)) for inner in ("", "rgb", TRIPLE["rgb"]))
+    if has_frames or (out.resolve().name in SPLITS and (out.resolve().parent / "dataset.yaml").is_file()):
+        raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
+    for path in (*image_files(folder / "motion"), *image_files(folder / "labels")):
+        claim(path, force)
+    if overlays:
+        claim_sealed(folder / _OVERLAY, force)
+
+
+def _answers(
+    model: MotionDetector, every: Iterable[Shot], scale: float | None, done: Prediction
+) -> Iterator[tuple[Shot, Step, Motion]]:
+    """A frame that cannot be read is a gap."""
+
+    def read(shot: Shot) -> tuple[Shot, Seen | str]:
+        try:
+            return shot, model.observer.read(shot, scale)
+        except InputError as error:
+            return shot, str(error)
+
+    def numbered() -> Iterator[tuple[int, Shot, Seen]]:
+        run = 0
+        for shot, seen in map_ahead(read, until_broken(every, done), 1):
+            run += isinstance(seen, str) or not shot.follows
+            if isinstance(seen, str):
+                done.failed.append(seen)
+            else:
+                yield run, shot, seen
+
+    for _, run in groupby(numbered(), lambda item: item[0]):
+        waiting: deque[Shot] = deque()
+        seen = (waiting.append(shot) or one for _, shot, one in run)  # type: ignore[func-returns-value]
+        for step, result in model.answers(model.observer.steps(seen)):
+            yield waiting.popleft(), step, result
+
+
+def _write(
+    model: MotionDetector,
+    answers: Iterable[tuple[Shot, Step, Motion]],
+    folder: Path,
+    film_of: Path | None,
+    done: Prediction,
+) -> None:
+    def save(answer: tuple[Shot, Step, Motion]) -> tuple[Step, Motion]:
+        shot, step, result = answer
+        write_labels(
+            folder / "motion" / f"{shot.name}.png", result.moving.view(np.uint8), [(0, 0, 0), MOVING]
+        )
+        if result.labels is not None:
+            write_labels(folder / "labels" / f"{shot.name}.png", result.labels, model.colors)
+        return step, result
+
+    with ExitStack() as stack:
+        show = None
+        for step, result in map_ahead(save, answers, 1):
+            done.frames += 1
+            done.faults.update(result.faults.items())
+            if film_of:
+                rate = Video(film_of).rate if not show and film_of.is_file() else _USUAL_RATE
+                show = show or stack.enter_context(writing_video(folder / _OVERLAY, step.seen.size, rate))
+                show(show_moving(step.seen.observation.rgb, result.moving))

@@ -16,6 +16,7 @@ import fieldsense
 from benchmarks.speed import side_by_side
 from fieldsense.datasets.motion.layout import MotionData
 from fieldsense.formats.images import read_image
+from fieldsense.formats.masks import UNKNOWN
 from fieldsense.runtime.motion import MotionDetector
 from fieldsense.sensors.motion.cues import RESIDUAL
 from fieldsense.sensors.motion.pairing import Observation, Pairer
@@ -30,12 +31,13 @@ _THRESHOLDS_PX = np.geomspace(0.25, 16, 25)
 def baseline(dataset: Path) -> dict[str, float]:
     """DIS flow less a fitted homography, at the threshold that suits the test split best."""
     data, counts = MotionData(dataset), np.zeros((len(_THRESHOLDS_PX), 2))
-    for pair in (two for run in data.runs("test") for two in pairwise(run)):
+    for pair in (two for run in data.runs("test") for two in pairwise(run) if "motion" in two[1].paths):
         before, now = (Observation(read_image(shot.paths["rgb"])) for shot in pair)
-        truth = data.masks(pair[1])[0] == 1
+        truth = data.masks(pair[1])[0]
         lengths = cv2.resize(
             np.linalg.norm(Pairer()(now, before)[0][..., RESIDUAL], axis=2), truth.shape[::-1]
         )
+        lengths, truth = lengths[truth != UNKNOWN], truth[truth != UNKNOWN] == 1
         counts += [(((lengths > px) & truth).sum(), ((lengths > px) | truth).sum()) for px in _THRESHOLDS_PX]
     return {"moving IoU": float((counts[:, 0] / counts[:, 1]).max())}
 
@@ -68,6 +70,8 @@ def main(words: Sequence[str]) -> dict[str, dict[str, float]]:
     parser.add_argument("--sequence", type=Path)
     parser.add_argument("--size", type=parse_size, default=(768, 384))
     given = parser.parse_args(words)
+    if given.what == "speed" and not given.sequence:
+        parser.error("speed needs --sequence")
     measure = (
         baseline if given.what == "baseline" else partial(speed, sequence=given.sequence, size=given.size)
     )

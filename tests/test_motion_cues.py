@@ -207,6 +207,7 @@ def test_poses_read_the_same_however_they_were_saved(tmp_path, text):
         ("0 0 0 0 1 1 1 1", "unit quaternion"),
         ("t x y z qw qx qy qz\n0 0 0 0 1 0 0 0", "w first"),
         ("0 0 0 0 0 0 0 1\n0.0 0 0 0 0 0 0 1", "repeats"),
+        ("# t x y z qw qx qy qz\n0 0 0 0 1 0 0 0", "w first"),
         ("# nothing", "no pose"),
     ],
 )

@@ -45,6 +45,21 @@ def test_poses_at_another_rate_are_interpolated_and_other_units_refused(root):
         MotionData(root).runs("train")
 
 
+def test_frames_whose_last_number_does_not_count_them_are_refused(root):
+    (root / "train/train0/poses.txt").unlink()
+    for path in root.glob("train/train0/*/*"):
+        path.rename(path.with_stem(f"{path.stem}_cam0"))
+    with pytest.raises(InputError, match="follows another"):
+        MotionData(root).runs("train")
+
+
+def test_check_warns_of_sequences_that_teach_nothing(root):
+    shutil.copytree(root / "train/train0", root / "train/bare", ignore=shutil.ignore_patterns("motion"))
+    for path in root.glob("train/train1/motion/*"):
+        save(path, np.asarray(Image.open(path)) * 255)
+    assert [warning.split(": ")[-1] for warning in checked(root).warnings] == ["bare.", "train1."]
+
+
 def test_check_counts_a_sound_data_set(root):
     audit = checked(root)
     assert (audit.errors, audit.warnings) == ([], [])

@@ -47,6 +47,15 @@ def test_the_moving_box_is_told_from_the_parked_one(watching, given, ego):
     assert iou(results[-1].labels == model.classes.index("box"), FRAMES[-1][2]) > 0.7
 
 
+def test_a_stereo_pair_gives_depth_unless_its_eyes_are_swapped(watching):
+    camera = {"fx": 100, "fy": 100, "cx": 47.5, "cy": 31.5, "baseline": 0.2}
+    for shift, ego, faults in (-5, "depth", {}), (5, "flow", {"right": "unmatched"}):
+        model = fieldsense.load(watching, camera=camera)
+        *_, last = (model(rgb, right=np.roll(rgb, shift, axis=1)) for rgb, *_ in FRAMES)
+        assert (last.ego, last.faults) == (ego, faults)
+        assert iou(last.moving, FRAMES[-1][1]) > 0.7
+
+
 def test_a_gap_a_dead_frame_another_size_or_reset_pairs_nothing(watching):
     model, rgb = fieldsense.load(watching), FRAMES[0][0]
     stamps = [0, 0.1, 0.2, 5, 5.1, 1, 1.1]
@@ -136,7 +145,7 @@ def test_the_command_line_prints_each_result(watching, sequences, tmp_path):
 
 
 def test_smsnet_pp_streams_with_the_features_that_it_kept(sequences, tmp_path):
-    config = PUBLISHED | {"flow": "stored", "movable": ["box"], "smoothing": 0}
+    config = PUBLISHED | {"flow": "stored", "movable": ["box"]}
     on_one_engine(fieldsense.train, sequences, tmp_path / "m", model="smsnet++", steps=17, config=config)
     model, calls = fieldsense.load(tmp_path / "m"), []
     graph = model.graph
@@ -194,6 +203,20 @@ def test_a_segmentation_model_gives_classes_to_data_that_has_none(trained, seque
         fieldsense.load(folder, "onnxruntime-fp32")(rgb=FRAMES[0][0]) for folder in (trained, tmp_path / "m")
     )
     assert np.mean(alone.labels == beside.labels) > 0.999
+
+
+def test_fine_tuning_learns_new_classes_keeps_its_settings_and_survives_odd_frames(sequences, tmp_path):
+    config = PUBLISHED | {"movable": ["box"], "suppress": False}
+    on_one_engine(fieldsense.train, sequences, tmp_path / "a", model="smsnet", steps=17, config=config)
+    data = shutil.copytree(sequences, tmp_path / "data")
+    (data / "dataset.yaml").write_text((data / "dataset.yaml").read_text().replace("wall", "hedge"))
+    for path in data.glob("train/train0/*/00[34].png"):
+        Image.open(path).resize((128, 64), Image.Resampling.NEAREST).save(path)
+    made = on_one_engine(
+        fieldsense.train, data, tmp_path / "b", start_from=tmp_path / "a", steps=17, config=PUBLISHED
+    )
+    assert (made.classes, made.movable, made.suppress) == (("hedge", "box"), ("box",), False)
+    assert json.loads((tmp_path / "b/history.json").read_text())[0]["stage"] == "semantic"
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,13 @@ def claim(path: Path, force: bool = False) -> None:
     """Refuse a destination that holds anything but an earlier result."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file instead.")
-    if force or not path.exists():
-        return
+    if not force and path.exists() and not is_ours(path):
+        raise InputError(f"{path} exists and is not a fieldsense result. Use another name, or --force.")
+
+
+def is_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        if MARK.encode() not in file.read(2048):
-            raise InputError(f"{path} exists and is not a fieldsense result. Use another name, or --force.")
+        return MARK.encode() in file.read(2048)
 
 
 def vacant(out: Path, example: str) -> bool:

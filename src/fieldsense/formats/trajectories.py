@@ -31,7 +31,7 @@ def read_tum(path: Path) -> dict[Decimal, Pose]:
         cells = re.split(r"[\s;]+", text.replace(",", "."))  # with decimal commas
         cells = re.split(r"[\s,;]+", text) if "." in text or len(cells) != 8 else cells
         if not text or not (poses or re.match(r"[-+.]?[0-9]", text)):
-            _check_heading(path, cells)
+            _check_heading(path, re.findall(r"\w+", line))
             continue
         try:
             stamp, values = Decimal(cells[0]), np.array(cells[1:], float)

@@ -96,7 +96,7 @@ class MotionEvaluation:
     @property
     def miou(self) -> float | None:
         """Of the classes, if the model and the data have any."""
-        return (scores := self.tally.semantic_scores) and scores.miou
+        return scores.miou if (scores := self.tally.semantic_scores) else None
 
     @property
     def sequences(self) -> dict[str, float]:

@@ -13,9 +13,8 @@ _LEAST_PX = 2
 
 def show_residual(cues: Cues) -> Picture:
     """Direction as hue, and length as saturation, which is full at the frame's longest."""
-    lengths, degrees = cv2.cartToPolar(
-        *cv2.split(cues[..., RESIDUAL].astype(np.float32)), angleInDegrees=True
-    )
+    right, down = cv2.split(cues[..., RESIDUAL].astype(np.float32))
+    lengths, degrees = cv2.cartToPolar(right, down, angleInDegrees=True)
     strength = (lengths / max(float(np.percentile(lengths, 99)), _LEAST_PX)).clip(0, 1)
     return np.asarray(
         255 * cv2.cvtColor(cv2.merge([degrees, strength, np.ones_like(lengths)]), cv2.COLOR_HSV2RGB), np.uint8

@@ -80,7 +80,7 @@ class Manifest(Record):
     format: Literal[1] = 1
     task: str
     architecture: Architecture
-    classes: tuple[str, ...] = Field((), max_length=255)
+    classes: tuple[str, ...] = Field(default=(), max_length=255)
     colors: tuple[tuple[Level, Level, Level], ...] = ()
     synthetic: bool = False
     parameters: int = 0
@@ -101,7 +101,7 @@ class SegmentationManifest(Manifest):
     task: Literal["segmentation"] = "segmentation"
     sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=MAX_SENSORS)
     derived: tuple[Derived, ...] = ()
-    inputs: tuple[str, ...] = Field((), max_length=MAX_SENSORS)
+    inputs: tuple[str, ...] = Field(default=(), max_length=MAX_SENSORS)
     encodings: dict[str, str] = {}
     camera: Camera | None = None
     size: tuple[PositiveInt, PositiveInt]
@@ -127,7 +127,7 @@ class TerrainManifest(Manifest):
     clip_s: Seconds
     hop_s: Seconds
     window: PositiveInt = 1
-    memory: tuple[Annotated[int, Field(gt=0, le=4096)], ...] = Field((), max_length=3)
+    memory: tuple[Annotated[int, Field(gt=0, le=4096)], ...] = Field(default=(), max_length=3)
     floor_db: float
     mute_db: float
     temperature: PositiveFloat = 1
@@ -137,7 +137,6 @@ class MotionManifest(Manifest):
     """`size` is the working size, and `depth` that sensor as training saw it.
 
     `flow`, `suppress` and `exact` are as in `Pairer`. Only the `movable` classes, if any are named, can move.
-    `smoothing` is the previous frame's share in a pixel's odds of moving.
     `memories` and `pictures_past` are as in `MotionNetwork`, and say which inputs the graph has.
     """
 
@@ -150,8 +149,7 @@ class MotionManifest(Manifest):
     suppress: bool = True
     exact: bool = False
     movable: tuple[str, ...] = ()
-    smoothing: float = Field(0, ge=0, lt=1)
-    memories: int = Field(0, ge=0, le=3)
+    memories: int = Field(default=0, ge=0, le=3)
     pictures_past: bool = False
 
 

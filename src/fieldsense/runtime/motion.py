@@ -20,12 +20,10 @@ from fieldsense.geometry.poses import Pose
 from fieldsense.runtime.folder import FLOW_MODEL
 from fieldsense.runtime.manifest import MotionManifest
 from fieldsense.runtime.observer import Observer, Step
-from fieldsense.sensors.motion.cues import FLOW, fetched
 from fieldsense.sensors.motion.flow import Rgb
 from fieldsense.sensors.sizes import resize_nearest
 from fieldsense.streams.stamps import GAP
 
-_SUREST = 4
 _FIRST_STEP_S = 1.5
 """The longest that is no gap, while the usual step is not known."""
 
@@ -44,11 +42,10 @@ class Motion:
 
 
 class _Memory(NamedTuple):
-    """A frame, the features that the graph computed for it, and the log odds that each of its cells moves."""
+    """A frame, and the features that the graph computed for it."""
 
     rgb: Rgb
     features: Sequence[NDArray[Any]]
-    odds: NDArray[np.float32] | None
 
 
 def input_names(manifest: MotionManifest) -> tuple[str, ...]:
@@ -82,6 +79,13 @@ class MotionDetector:
         self._movable = np.isin(np.arange(256), [manifest.classes.index(name) for name in manifest.movable])
         self.reset()
 
+    def reset(self) -> None:
+        """Forget the earlier frames."""
+        self._previous: Step | None = None
+        self._memory: _Memory | None = None
+        self._stamp: float | None = None
+        self._intervals: deque[float] = deque(maxlen=9)
+
     def __call__(
         self,
         rgb: NDArray[Any],
@@ -105,13 +109,6 @@ class MotionDetector:
         self._previous = step
         return result
 
-    def reset(self) -> None:
-        """Forget the earlier frames."""
-        self._previous: Step | None = None
-        self._memory: _Memory | None = None
-        self._stamp: float | None = None
-        self._intervals: deque[float] = deque(maxlen=9)
-
     def answers(self, steps: Iterable[Step]) -> Iterator[tuple[Step, Motion]]:
         """For a stream of its own. Any thread may call it."""
         memory = None
@@ -131,7 +128,7 @@ class MotionDetector:
         manifest, seen, rgb = self.manifest, step.seen, step.seen.observation.rgb
         before = rgb if step.partner is None else step.partner.rgb
         memory = memory if memory and memory.rgb is before else None
-        feed = [rgb[None], step.cues[None], *[before[None]] * manifest.pictures_past]
+        feed: list[NDArray[Any]] = [rgb[None], step.cues[None], *[before[None]] * manifest.pictures_past]
         if manifest.memories:
             feed += (
                 memory.features
@@ -140,14 +137,9 @@ class MotionDetector:
             )
         odds, *rest = self.graph(dict(zip(input_names(manifest), feed, strict=True)), output_names(manifest))
         odds, labels = odds[0, 0], resize_nearest(rest.pop(0)[0], seen.size) if manifest.classes else None
-        if memory and memory.odds is not None and manifest.smoothing:
-            # Bounded, so that what has stopped is let go at once.
-            earlier = fetched(memory.odds.clip(-_SUREST, _SUREST), np.ascontiguousarray(step.cues[..., FLOW]))
-            odds = odds + manifest.smoothing * (earlier - odds)
-
         moving = np.asarray(cv2.resize(odds, seen.size) > 0) & (step.ego is not None)
         if labels is not None and "rgb" in seen.faults:
             labels = np.full_like(labels, UNKNOWN)
         if labels is not None and manifest.movable:
             moving &= self._movable[labels]
-        return Motion(moving, labels, step.ego, seen.faults), _Memory(rgb, rest, odds if step.ego else None)
+        return Motion(moving, labels, step.ego, seen.faults), _Memory(rgb, rest)

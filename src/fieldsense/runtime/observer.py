@@ -72,6 +72,8 @@ class Observer:
         self.pairer = Pairer(manifest.flow, estimate, manifest.suppress, manifest.exact)
         self._manifest, self._description, self._warned = manifest, description, False
         self._camera = (description and description.camera) or camera or manifest.camera
+        if description and not description.camera and manifest.camera:
+            log.info("%s has no `camera`, so training's is assumed.", description.path)
         self._depth = manifest.depth or Sensor(name="depth", kind="depth", channels=1, dtype="float32")
         if description and description.camera:
             own = {
@@ -96,7 +98,7 @@ class Observer:
         )
         frame = size_of(readings["rgb"])
         size = working_size(frame, self._manifest.size)
-        if pose is not None and not is_rigid(pose := np.asarray(pose, float)):
+        if pose is not None and not is_rigid(pose := np.array(pose, float)):
             raise InputError("pose is not a rigid (4, 4) matrix. Give world_from_camera, in OpenCV's axes.")
         camera = self._camera_for(frame, any(one is not None for one in (depth, right, pose)))
         if camera and depth is not None:
@@ -112,6 +114,9 @@ class Observer:
         )
         if "right" in ready:
             ready["depth"] = stereo_depth(ready["rgb"], ready["right"], camera)
+            if fault(ready["depth"], self._depth) == "invalid":
+                faults["right"] = "unmatched"
+                del ready["depth"]
         flows = (
             None if one is None else resized_flow(_checked(one, frame), size) for one in (flow, residual)
         )
@@ -128,7 +133,7 @@ class Observer:
             return self.see(shot.pixels)
         paths, description = shot.paths, self._description
         files = {kind: decode(paths[kind]) for kind in ("rgb", "depth", "right") if kind in paths}
-        pixels = turn_together(files, description and description.exif)
+        pixels = turn_together(files, description.exif if description else None)
         if "residual" in paths:
             pixels["residual"] = read_flow_picture(paths["residual"])
         elif self._manifest.flow == "stored" and shot.follows:

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from fieldsense.datasets.motion.layout import Mask, MotionData
 from fieldsense.datasets.probing import spread
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import suggestion
+from fieldsense.formats.images import read_image
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.metrics.motion import MotionEvaluation, Tally
 from fieldsense.metrics.segmentation import Scores
@@ -18,13 +20,16 @@ from fieldsense.reports.progress import tracked
 from fieldsense.runtime.folder import History
 from fieldsense.runtime.motion import Motion, MotionDetector
 from fieldsense.runtime.observer import Step
+from fieldsense.sensors.motion.flow import dis_flow
 from fieldsense.sensors.sizes import resize_nearest, size_of
 from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sequences import Shot
 
 _RUN_UP = 8
 """So many frames before a scored one still count for it."""
-_BLOCK, _STILL_FRAMES, _SUBSET_FRAMES = 5, 24, 200
+_BLOCK, _SUBSET_FRAMES = 5, 200
+_STILL_FRAMES, _STILL_STREAM = 16, 4
+_SLIDES_PX = {"repeated": (0, 0), "panned": (4.3, -1.4)}
 _SUBSETS = {
     "depth and poses": (True, True),
     "depth": (True, False),
@@ -89,17 +94,26 @@ class Watcher:
         return tally
 
     def false_alarms(self) -> dict[str, float]:
-        """In frames of the split that are given twice, and that a camera pans over."""
-        observer, shares = self.model.observer, []
-        for number, shot in enumerate(spread(self.shots, _STILL_FRAMES)):
-            seen = observer.read(shot)
-            now, before = observer.pairer.panned(
-                seen.observation.only(depth=False, pose=False), np.random.default_rng(number)
-            )
-            pairs = (replace(now, flow=np.zeros((*now.rgb.shape[:2], 2), np.float32)), now), (now, before)
-            steps = (Step(replace(seen, observation=a), b, *observer.pairer(a, b)) for a, b in pairs)
-            shares.append([next(self.model.answers([step]))[1].moving.mean() for step in steps])
-        return dict(zip(("repeated", "panned"), np.mean(shares, axis=0).tolist(), strict=True))
+        """At the end of streams that show one frame over and over: as it is, and sliding past."""
+        observer, shares = self.model.observer, {name: list[float]() for name in _SLIDES_PX}
+        for shot in spread(self.shots, _STILL_FRAMES):
+            rgb = read_image(shot.paths["rgb"])
+            for name, slide in _SLIDES_PX.items():
+                views = (
+                    np.column_stack([np.eye(2), np.multiply(slide, time)]) for time in range(_STILL_STREAM)
+                )
+                seen = [
+                    observer.see(cv2.warpAffine(rgb, view, size_of(rgb), borderMode=cv2.BORDER_REFLECT))
+                    for view in views
+                ]
+                if self.model.manifest.flow == "stored":
+                    pairs = ((a.observation.rgb, b.observation) for a, b in pairwise(seen))
+                    seen[1:] = [
+                        replace(seen[0], observation=replace(b, flow=dis_flow(b.rgb, a))) for a, b in pairs
+                    ]
+                *_, (_, last) = self.model.answers(observer.steps(seen))
+                shares[name].append(last.moving.mean())
+        return {name: float(np.mean(own)) for name, own in shares.items()}
 
     def evaluate(self, model: str, split: str, degradations: bool) -> MotionEvaluation:
         evaluation = MotionEvaluation(
@@ -114,8 +128,11 @@ class Watcher:
         )
         if not degradations:
             return evaluation
-        first = self.model.observer.read(self.shots[0]).observation
-        has = first.depth_m is not None, first.camera is not None and first.world_from_camera is not None
+        seen = [self.model.observer.read(shot).observation for shot in spread(self.shots, _BLOCK)]
+        has = (
+            any(one.depth_m is not None for one in seen),
+            any(one.camera and one.world_from_camera is not None for one in seen),
+        )
         subsets = {
             name: uses for name, uses in _SUBSETS.items() if any(has) and np.all(np.less_equal(uses, has))
         }

@@ -1,9 +1,12 @@
 """One pass over a motion split: what is in it, and what is wrong with it."""
 
-from collections import Counter
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from statistics import mode
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +14,22 @@ from numpy.typing import NDArray
 from fieldsense.datasets.motion.layout import MotionData
 from fieldsense.datasets.probing import depth_fault, median_depth, spread
 from fieldsense.datasets.rig import blaming
+from fieldsense.datasets.samples import some
 from fieldsense.engines.variants import cores
 from fieldsense.errors import InputError
 from fieldsense.formats.flow import read_flow, read_flow_picture
 from fieldsense.formats.images import read_image
+from fieldsense.formats.masks import UNKNOWN
 from fieldsense.runtime.observer import RGB, Observer
 from fieldsense.sensors.motion.cues import MISMATCH, Geometry, cues
 from fieldsense.sensors.motion.flow import grey
 from fieldsense.sensors.sizes import Size, size_of
+from fieldsense.sensors.spec import Sensor
+from fieldsense.sensors.stereo import swapped
 from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sequences import Shot
+
+log = logging.getLogger(__name__)
 
 _TRIED = 6
 
@@ -33,61 +42,80 @@ class Survey:
     motion: NDArray[np.int64]
     classes: NDArray[np.int64]
     size: Size
+    errors: list[str]
+    warnings: list[str]
+
+
+class _Look(NamedTuple):
+    size: Size
+    depth_m: float | None
+    counts: NDArray[np.int64]
+    """Of each value in the motion mask and in the labels."""
 
 
 def survey(
-    data: MotionData, split: str, runs: Sequence[Sequence[Shot]], errors: list[str] | None = None
+    data: MotionData, split: str, runs: Sequence[Sequence[Shot]], with_flow: bool, strict: bool = True
 ) -> Survey:
-    """Decode every file. A fault raises an InputError, unless there are `errors` to add it to."""
-    sensor, depths_m = data.depth_sensor(runs), list[float | None]()
+    """Decode every file. If `strict`, a fault raises an InputError and warnings are logged."""
+    sensor, every = data.depth_sensor(runs), [shot for run in runs for shot in run]
+    looks = dict(zip(every, map_ahead(partial(_look, data, sensor, with_flow), every, cores()), strict=True))
+    sound = {shot: look for shot, look in looks.items() if isinstance(look, _Look) and "motion" in shot.paths}
+    by_sequence: dict[str, NDArray[np.int64]] = {}
+    for shot, look in sound.items():
+        by_sequence[shot.sequence] = by_sequence.get(shot.sequence, 0) + look.counts
+    counts = sum(by_sequence.values(), np.zeros((2, 256), np.int64))
+    faults: list[str | None] = [look for look in looks.values() if isinstance(look, str)]
+    if sound:
+        depths_m = [look.depth_m for look in looks.values() if isinstance(look, _Look) and look.depth_m]
+        faults += (
+            depth_fault(sensor, depths_m, data.description) if sensor else None,
+            data.motion_fault(split, counts[0]),
+        )
+        faults.append(_swapped_eyes([shot for shot in sound if "right" in shot.paths]))
+    doubtful = [name for name, own in by_sequence.items() if own[0, UNKNOWN] and not own[0, 1]]
+    warnings = [
+        f"{split}: {sentence}: {some(names)}."
+        for sentence, names in (
+            ("skipped, with no mask in motion/", data.unlabelled(split, runs)),
+            ("masks hold only 0 and 255, and 255 is taken as unknown", doubtful),
+        )
+        if names
+    ]
+    errors = list(filter(None, faults))
+    if strict and errors:
+        raise InputError(errors[0] + f" `fieldsense check` lists {len(errors) - 1} more." * (len(errors) > 1))
+    for warning in warnings * strict:
+        log.warning(warning)
+    size = mode([look.size for look in sound.values()] or [(0, 0)])
+    return Survey(list(sound), counts[0, :2], counts[1, : len(data.classes)], size, errors, warnings)
 
-    def look(shot: Shot) -> tuple[Size, NDArray[np.int64] | None] | str:
-        try:
-            pixels = {
-                kind: read_image(shot.paths[kind]) for kind in ("rgb", "depth", "right") if kind in shot.paths
-            }
-            with blaming(shot.paths["rgb"]):
-                RGB.reading(pixels["rgb"])
-                depths_m.append(
-                    median_depth(sensor.reading(pixels["depth"], sensor.scale))
-                    if sensor and "depth" in pixels
-                    else None
-                )
-            for kind, read in ("flow", read_flow), ("residual", read_flow_picture):
-                if kind in shot.paths:
-                    read(shot.paths[kind])
-            masks = data.masks(shot) if "motion" in shot.paths else ()
-        except InputError as error:
-            return str(error)
-        counts = [
-            np.bincount(mask.ravel() if mask is not None else np.zeros(0, int), minlength=256)
-            for mask in masks
-        ]
-        return size_of(pixels["rgb"]), np.array(counts) if masks else None
 
-    every = [shot for run in runs for shot in run]
-    shots, faults, sizes, counts = [], [], Counter[Size](), np.zeros((2, 256), np.int64)
-    for shot, seen in zip(every, map_ahead(look, every, cores()), strict=True):
-        if isinstance(seen, str):
-            faults.append(seen)
-        elif seen[1] is not None:
-            shots.append(shot)
-            sizes[seen[0]] += 1
-            counts += seen[1]
-    if shots and sensor and (fault := depth_fault(sensor, list(filter(None, depths_m)), data.description)):
-        faults.append(fault)
-    if shots and (fault := data.motion_fault(split, counts[0])):
-        faults.append(fault)
-    if errors is None and faults:
-        raise InputError(faults[0] + f" `fieldsense check` lists {len(faults) - 1} more." * (len(faults) > 1))
-    if errors is not None:
-        errors += faults
-    return Survey(
-        shots,
-        counts[0, :2],
-        counts[1, : len(data.classes)],
-        max(sizes, key=sizes.__getitem__, default=(0, 0)),
-    )
+def _look(data: MotionData, depth: Sensor | None, with_flow: bool, shot: Shot) -> _Look | str:
+    """Or what is wrong with it."""
+    paths, counts = shot.paths, np.zeros((2, 256), np.int64)
+    readers = dict.fromkeys(["rgb", "depth", "right"], read_image) | {"residual": read_flow_picture}
+    readers |= {"flow": read_flow} if with_flow else {}
+    try:
+        pixels = {kind: read(paths[kind]) for kind, read in readers.items() if kind in paths}
+        with blaming(paths["rgb"]):
+            size = size_of(RGB.reading(pixels["rgb"]))
+            metres = depth.reading(pixels["depth"], depth.scale) if depth and "depth" in pixels else None
+        for row, mask in zip(counts, data.masks(shot) if "motion" in paths else (), strict=False):
+            row += 0 if mask is None else np.bincount(mask.ravel(), minlength=256)
+    except InputError as error:
+        return str(error)
+    return _Look(size, None if metres is None else median_depth(metres), counts)
+
+
+def _swapped_eyes(shots: Sequence[Shot]) -> str | None:
+    tried = spread(shots, _TRIED)
+    if 2 * sum(swapped(*(read_image(shot.paths[eye]) for eye in ("rgb", "right"))) for shot in tried) > len(
+        tried
+    ):
+        return (
+            f"{tried[0].paths['right'].parent} matches rgb/ only as the left eye. Exchange the two folders."
+        )
+    return None
 
 
 def sample_pairs(runs: Sequence[Sequence[Shot]], count: int) -> list[tuple[Shot, Shot]]:

@@ -1,5 +1,6 @@
 """Sequences of frames, in folders or videos, with what lies beside them."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -58,9 +59,7 @@ def find_sequences(source: Path) -> dict[str, Path]:
 def shots(name: str, place: Path, folders: Mapping[str, Path] | None = None) -> Iterator[Shot]:
     """In order of time. `folders` says where each kind of file is, if not in the usual places."""
     if place.is_file():
-        return (
-            Shot(name, f"{i:06d}", {"rgb": place}, i > 0, None, rgb) for i, rgb in enumerate(Video(place))
-        )
+        return _filmed(name, place)
     place = place.parent if place.name == "rgb" else place
     if (place / TRIPLE["rgb"]).is_dir():
         folders = {kind: place / folder for kind, folder in TRIPLE.items()}
@@ -78,9 +77,21 @@ def shots(name: str, place: Path, folders: Mapping[str, Path] | None = None) -> 
             )
     poses = _poses(place / "poses.txt", names)
     runs = [[i] for i in range(len(names))] if "residual" in folders else unbroken_runs(names)
+    if "residual" not in folders and len(runs) == len(names) > 1:
+        raise InputError(
+            f"No frame in {folders['rgb']} follows another, since the last number in {names[0]} "
+            "is its stamp. Rename them, so that this number counts the frames."
+        )
     return (
         Shot(name, names[i], every[names[i]], i != run[0], poses.get(names[i])) for run in runs for i in run
     )
+
+
+def _filmed(name: str, path: Path) -> Iterator[Shot]:
+    video, reached = Video(path), -math.inf
+    for count, rgb in enumerate(video):
+        yield Shot(name, f"{count:06d}", {"rgb": path}, video.reached - reached <= GAP + 0.5, None, rgb)
+        reached = video.reached
 
 
 def _is_sequence(path: Path) -> bool:
@@ -106,9 +117,9 @@ def _poses(path: Path, names: list[str]) -> dict[str, Pose]:
         elif 0 < after < len(times) and (step := times[after] - times[after - 1]) <= GAP * usual:
             share = float((time - times[after - 1]) / step)
             poses[name] = between(known[times[after - 1]], known[times[after]], share)
-    if names and not poses:
+    if 2 * len(poses) < min(len(names), len(times)):
         raise InputError(
-            f"{path} runs from {times[0]} to {times[-1]}, and no frame, such as {names[0]}, lies "
-            "in it. Give both in one unit."
+            f"{path} runs from {times[0]} to {times[-1]}, which fits few of the frames from {names[0]} to "
+            f"{names[-1]}. Give both in one unit."
         )
     return poses

@@ -20,7 +20,10 @@ def is_video(path: Path) -> bool:
 
 
 class Video:
-    """Yields upright RGB frames, once. `count` is the container's estimate, if it has one."""
+    """Yields upright RGB frames, once. `count` is the container's estimate, if it has one.
+
+    `reached` is the latest frame's time, in frames at the usual `rate`.
+    """
 
     def __init__(self, path: Path) -> None:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: faults are reported below
@@ -29,19 +32,20 @@ class Video:
         if not self._capture.isOpened():
             raise InputError(f"{path} is damaged or not a video that can be read. Convert it to MP4 (H.264).")
         self.count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None
+        self.reached = 0.0
         self.rate = self._capture.get(cv2.CAP_PROP_FPS)
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        capture, read, reached = self._capture, 0, 0.0
+        capture, read = self._capture, 0
         try:
             while (frame := capture.read())[0]:
                 # By time as well as by count: at a varying rate, the container's count is too high.
                 read += 1
-                reached = max(read, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * self.rate + 1)
+                self.reached = max(read, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * self.rate + 1)
                 yield cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB)
         finally:
             capture.release()
-        if not read or reached < 0.9 * (self.count or 0) - 2:
+        if not read or self.reached < 0.9 * (self.count or 0) - 2:
             raise InputError(f"{self.path} is damaged: it breaks off after {read} frames. Copy it again.")
 
 

@@ -54,13 +54,11 @@ class MotionData:
         """The unbroken runs of frames that have any mask of motion."""
         if split not in self.splits:
             raise InputError(f"{self.root} has no split named {split}. {suggestion(split, self.splits)}")
-        if self._davis:
-            found = [shots(name, at["rgb"], at) for name, at in davis_sequences(self.root, split).items()]
-        else:
-            places = find_sequences(self._places[split]).items()
-            found = [
-                shots(name, at) for name, at in places if at.is_dir() and name not in self.description.exclude
-            ]
+        found = [
+            shots(name, at, folders)
+            for name, (at, folders) in self._sequences(split).items()
+            if not at.is_file()
+        ]
         runs: list[list[Shot]] = []
         for shot in (shot for sequence in found for shot in sequence):
             if not shot.follows:
@@ -72,6 +70,18 @@ class MotionData:
                     "Add a line such as `classes: [sky, road, car]`."
                 )
         return [run for run in runs if any("motion" in shot.paths for shot in run)]
+
+    def unlabelled(self, split: str, runs: Sequence[Sequence[Shot]]) -> list[str]:
+        """The sequences that `runs` left out."""
+        return sorted(self._sequences(split).keys() - {run[0].sequence for run in runs})
+
+    def _sequences(self, split: str) -> dict[str, tuple[Path, dict[str, Path] | None]]:
+        every: dict[str, tuple[Path, dict[str, Path] | None]]
+        if self._davis:
+            every = {name: (at["rgb"], at) for name, at in davis_sequences(self.root, split).items()}
+        else:
+            every = {name: (at, None) for name, at in find_sequences(self._places[split]).items()}
+        return {name: where for name, where in every.items() if name not in self.description.exclude}
 
     def labelled_runs(self, split: str) -> list[list[Shot]]:
         if runs := self.runs(split):

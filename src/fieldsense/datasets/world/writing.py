@@ -106,7 +106,7 @@ def drive_past_carts(
         yield (
             pose,
             view,
-            moved.any(axis=2),
+            np.asarray(moved.any(axis=2)),
             None if previous is None else exact_flow(view.points, moved, camera, previous),
         )
         carts, previous = carts.after(_FRAME_S), pose

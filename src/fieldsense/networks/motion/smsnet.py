@@ -136,7 +136,8 @@ class SMSnet(MotionNetwork):
         self, x: Tensor, cues: Tensor, previous: Tensor | None = None, past: Sequence[Tensor] = ()
     ) -> Answers:
         cues = pad(crop(enlarge(cues, 2), x))
-        moved, semantic, memory, features = self.flow(self._levels(cues[:, RESIDUAL])), [], [], None
+        moved, features = self.flow(self._levels(cues[:, RESIDUAL])), None
+        semantic, memory = list[Supervised](), list[Tensor]()
         if self.sees:
             features, memory = self._sense(x, cues[:, FLOW], previous, past)
             semantic = self.semantic.scored([features], x) if self.semantic else []

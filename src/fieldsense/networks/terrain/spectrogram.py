@@ -50,7 +50,7 @@ class Spectrogram(nn.Module):
 
     def _power(self, audio: Tensor) -> Tensor:
         """(N, `_lines`, T), of frames that are centred on their times. The clip is mirrored at its ends."""
-        if not torch.jit.is_tracing():
+        if not torch.jit.is_tracing():  # type: ignore[attr-defined]
             parts = torch.view_as_real(
                 torch.stft(audio, self.frame, self.hop, window=self.taper, return_complex=True)
             )

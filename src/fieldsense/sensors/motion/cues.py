@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,6 +26,8 @@ CHANNELS = 10
 
 _MEMORY = 0.7
 _MATCHES = 400
+_DENSE = 0.25
+"""With less depth than this, its few exact cells would only speckle the picture."""
 _SUSPECT_PX = 0.5
 _FARTHEST_PX = 200
 
@@ -42,7 +45,7 @@ def half(size: Size) -> Size:
     return (size[0] + 1) // 2, (size[1] + 1) // 2
 
 
-def halved(pixels: NDArray[np.generic]) -> NDArray[np.float32]:
+def halved(pixels: NDArray[Any]) -> NDArray[np.float32]:
     return np.asarray(cv2.resize(pixels, half(size_of(pixels)), interpolation=cv2.INTER_LINEAR), np.float32)
 
 
@@ -59,7 +62,7 @@ def cues(
     `earlier` are the previous frame's cues. The word says where the camera's motion came from.
     """
     size, flow = size_of(current), halved(flow).clip(-_FARTHEST_PX, _FARTHEST_PX)
-    unknown = None if cv2.checkRange(flow)[0] else np.isnan(flow).any(axis=2)
+    unknown = None if cv2.checkRange(flow)[0] else np.asarray(np.isnan(flow).any(axis=2))
     flow = flow if unknown is None else np.nan_to_num(flow)
     if suppress:
         residual, epipolar, exact, source = _suppressed(flow, unknown, size, geometry)
@@ -68,10 +71,10 @@ def cues(
     if unknown is not None:
         residual[unknown] = epipolar[unknown] = 0
     now, before = halved(current), halved(previous)
-    unexplained, mismatch = (cv2.absdiff(now, fetched(before, by)) for by in (flow - residual, flow))
-    drift = residual
+    unexplained, mismatch = (cv2.absdiff(now, _fetched(before, by)) for by in (flow - residual, flow))
+    drift: NDArray[Any] = residual
     if earlier is not None:
-        remembered = fetched(np.ascontiguousarray(earlier[..., DRIFT], np.float32), flow)
+        remembered = _fetched(np.ascontiguousarray(earlier[..., DRIFT], np.float32), flow)
         drift = cv2.addWeighted(remembered, _MEMORY, residual, 1 - _MEMORY, 0)
     return np.asarray(
         cv2.merge([residual, drift, flow, epipolar, unexplained, mismatch, exact]), np.float32
@@ -106,13 +109,12 @@ def _suppressed(
     if camera and geometry.depth_m is not None:
         depth_m = resize_nearest(geometry.depth_m, half(size)).reshape(flow.shape[:2])
         pose, source = _pose(*matches, depth_m[some][inside], camera, pose)
-    if camera and pose is not None and depth_m is not None:
-        ego, exact = egoflow.ego_flow(points, depth_m, camera, pose), (depth_m > 0).astype(np.float32)
-    else:
-        ego, exact = (
-            egoflow.plane_flow(points, egoflow.fit_homography(*matches)),
-            np.zeros(flow.shape[:2], np.float32),
-        )
+    exact = np.zeros(flow.shape[:2], bool)
+    if camera and pose is not None and depth_m is not None and np.mean(depth_m > 0) >= _DENSE:
+        ego, exact = egoflow.ego_flow(points, depth_m, camera, pose), depth_m > 0
+    if not exact.all():
+        plane = egoflow.plane_flow(points, egoflow.fit_homography(*matches))
+        ego = np.asarray(cv2.copyTo(ego, exact.view(np.uint8), plane)) if exact.any() else plane
     if camera and pose is not None:
         fundamental = egoflow.fundamental_of(camera, pose)
     else:
@@ -125,7 +127,7 @@ def _suppressed(
         if fundamental.any()
         else length
     )
-    return residual, np.asarray(epipolar, np.float32), exact, source
+    return residual, np.asarray(epipolar, np.float32), exact.astype(np.float32), source
 
 
 def _pose(
@@ -172,7 +174,7 @@ def _cells(size: Size) -> Points:
     return np.ascontiguousarray(np.indices(size, np.float32).T)
 
 
-def fetched(values: NDArray[np.float32], flow: Points) -> NDArray[np.float32]:
+def _fetched(values: NDArray[np.float32], flow: Points) -> NDArray[np.float32]:
     """The previous frame's values at the places that `flow` points to."""
     places = cv2.scaleAdd(flow, 0.5, _cells(size_of(flow)))
     return np.asarray(

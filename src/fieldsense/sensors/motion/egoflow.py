@@ -1,5 +1,7 @@
 """The flow that the camera's own motion causes. Points are (..., 2) pixels of the current frame."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +35,11 @@ def plane_flow(points: Points, homography: Matrix) -> Points:
     return _divided(cv2.transform(points, homography)) - points
 
 
-def _divided(seen: NDArray[np.floating]) -> Points:
+def _divided(seen: NDArray[Any]) -> Points:
     """What was behind the camera lands far outside the frame."""
     x, y, w = cv2.split(seen)
     w = np.maximum(w, 1e-3)
-    return np.asarray(cv2.merge([x / w, y / w]), np.float32)
+    return np.asarray(cv2.merge([cv2.divide(x, w), cv2.divide(y, w)]), np.float32)
 
 
 def epipolar_distance(points: Points, before: Points, fundamental: Matrix) -> NDArray[np.float32]:

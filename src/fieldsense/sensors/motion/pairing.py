@@ -1,7 +1,7 @@
 """From consecutive frames to cues. Training and the robot both go through here."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -82,9 +82,11 @@ class Pairer:
         return from_residual(found[..., RESIDUAL]) if self.source == "suppressed" else found, ego
 
     def panned(self, still: Observation, rng: np.random.Generator) -> tuple[Observation, Observation]:
-        """A scene in which nothing moves, now and a moment ago, from a camera that turns and has some grain."""
+        """A scene in which nothing moves, now and a moment ago, from a turning camera with some grain."""
         size = width, height = size_of(still.rgb)
-        view = cv2.getRotationMatrix2D((width / 2, height / 2), rng.normal(0, 0.4), 1 + rng.normal(0, 0.005))
+        view: Any = cv2.getRotationMatrix2D(
+            (width / 2, height / 2), rng.normal(0, 0.4), 1 + rng.normal(0, 0.005)
+        )
         view[:, 2] += rng.normal(size=2) * 10 ** rng.uniform(-1, 1)
         before = cv2.warpAffine(still.rgb, view, size, borderMode=cv2.BORDER_REFLECT)
         grain = rng.uniform(0, 4) * rng.standard_normal(before.shape, np.float32)

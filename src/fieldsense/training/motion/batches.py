@@ -6,13 +6,24 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 from torch import Tensor
 
 from fieldsense.datasets.motion.layout import Mask
 from fieldsense.formats.masks import UNKNOWN
-from fieldsense.sensors.motion.cues import CHANNELS, DRIFT, EPIPOLAR, EXACT, FLOW, RESIDUAL, Cues, half
+from fieldsense.sensors.motion.cues import (
+    CHANNELS,
+    DRIFT,
+    EPIPOLAR,
+    EXACT,
+    FLOW,
+    MISMATCH,
+    RESIDUAL,
+    UNEXPLAINED,
+    Cues,
+    half,
+)
 from fieldsense.sensors.motion.flow import Rgb
 from fieldsense.sensors.sizes import Size, size_of
 from fieldsense.training.augment import random_view, relight, warp_labels, warp_picture
@@ -44,6 +55,8 @@ def warp_cues(cues: Cues, view: NDArray[np.float64], crop: Size, change: NDArray
     mapping[FLOW, FLOW] = into_crop
     mapping[RESIDUAL, RESIDUAL] = mapping[DRIFT, DRIFT] = change @ into_crop
     mapping[EPIPOLAR, EPIPOLAR] = abs(np.linalg.det(change @ into_crop)) ** 0.5
+    for channel in UNEXPLAINED, MISMATCH:  # a slower thing changes the picture less
+        mapping[channel, channel] = min(np.linalg.det(change), 1) ** 0.25
     return np.asarray(packed).view(cues.dtype).astype(np.float32) @ mapping.T
 
 
@@ -60,7 +73,7 @@ class Batches:
     seed: tuple[int, ...]
 
     def __call__(self, step: int) -> list[Tensor]:
-        rng = np.random.default_rng([*self.seed, step])
+        rng = default_rng([*self.seed, step])
         crops = [self._composed(rng) for _ in range(self.size)]
         frames, cues, motion, labels = map(np.stack, zip(*crops, strict=True))
         if self.movable is not None:
@@ -72,7 +85,12 @@ class Batches:
         # A pasted object has no true place in the previous frame.
         if self.paired or rng.random() >= self.settings.paste:
             return crop
-        return _pasted(crop, self._crop(rng, still=False), moves=rng.random() < 0.5)
+        over = self._crop(rng, still=False)
+        if rng.random() < self.settings.disguise:  # as whatever lies at that place in a third frame
+            over = over._replace(
+                frames=self._crop(rng, still=False).frames[::-1], labels=np.full_like(over.labels, UNKNOWN)
+            )
+        return _pasted(crop, over, moves=rng.random() < 0.5)
 
     def _crop(self, rng: Generator, still: bool) -> Crop:
         settings, choices = self.settings, self.examples.stills if still else range(len(self.examples))
@@ -85,14 +103,14 @@ class Batches:
             focus = column, row
         view = random_view(size_of(example.rgb), self.crop, focus, settings, rng)
         angle = rng.uniform(0, 2 * np.pi) * (rng.random() < settings.turn)
-        change = settings.speed ** rng.uniform(-1, 1) * np.array(
+        change = np.exp(rng.uniform(*np.log(sorted(settings.speed)))) * np.array(
             [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
         )
-        frames = [
-            warp_picture(rgb, view, self.crop) for rgb in (example.rgb, pair.previous)[: 1 + self.paired]
-        ]
+        frames, light = (example.rgb, pair.previous)[: 1 + self.paired], rng.integers(2**32)
         return Crop(
-            relight(np.vstack(frames), settings, rng),
+            np.vstack(
+                [relight(warp_picture(rgb, view, self.crop), settings, default_rng(light)) for rgb in frames]
+            ),
             warp_cues(pair.cues, view, self.crop, change),
             warp_labels(example.motion * (not still), view, self.crop),
             warp_labels(example.labels, view, self.crop),

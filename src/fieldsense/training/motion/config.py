@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from fieldsense.sensors.monocular import Pixels
 from fieldsense.training.config import Augmentation, Config, Share
@@ -16,7 +16,6 @@ THESIS: dict[str, Any] = {
         for key in ("optimizer", "learning_rate", "encoder_rate", "weight_decay")
     },
     **{key: segmentation.THESIS[key] for key in ("schedule", "batch_size", "loss")},
-    "smoothing": 0,
     "augmentation": segmentation.THESIS["augmentation"]
     | {
         "colour": 0.5,
@@ -25,7 +24,7 @@ THESIS: dict[str, Any] = {
         "hue": 0,
         "still": 0,
         "paste": 0,
-        "speed": 1,
+        "speed": (1, 1),
         "turn": 0,
         "blind": 0,
     },
@@ -33,16 +32,17 @@ THESIS: dict[str, Any] = {
 
 
 class MotionAugmentation(Augmentation):
-    """`speed` is a factor, and the other new ones are shares of the crops."""
+    """`speed` bounds a factor, and the other new ones are shares of the crops."""
 
-    scale: tuple[float, float] = (0.6, 1.4)
-    rotation_deg: float = Field(10, ge=0)
-    hue: float = Field(0.15, ge=0, le=0.5)
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.4)
+    rotation_deg: float = Field(default=10, ge=0)
+    hue: float = Field(default=0.15, ge=0, le=0.5)
     degrade: Literal[0] = 0
     mix: Literal[0] = 0
     still: Share = 0.12
     paste: Share = 0.6
-    speed: float = Field(2, ge=1)
+    speed: tuple[PositiveFloat, PositiveFloat] = (0.15, 2)
+    disguise: Share = 0.5
     turn: Share = 0.5
     blind: Share = 0.3
 
@@ -53,11 +53,10 @@ class MotionConfig(Config):
     batch_size: PositiveInt = 8
     check_frames: PositiveInt = 60
     crop: tuple[Side, Side] | None = None
-    flow: Literal["dis", "stored"] | Path = Field("dis", union_mode="left_to_right")
+    flow: Literal["dis", "stored"] | Path = Field(default="dis", union_mode="left_to_right")
     flow_pixels: Pixels = "-1..1"
     suppress: bool = True
     movable: tuple[str, ...] = ()
     balance: bool | None = None
-    smoothing: float = Field(0.5, ge=0, lt=1)
     augmentation: MotionAugmentation = MotionAugmentation()
     loss: Loss = Loss()

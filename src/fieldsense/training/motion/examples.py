@@ -1,7 +1,7 @@
 """Labelled frames with their cues, at the working size."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fieldsense.datasets.motion.layout import Mask, MotionData
 from fieldsense.engines.variants import cores
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.reports.progress import tracked
-from fieldsense.runtime.observer import Observer
+from fieldsense.runtime.observer import Observer, Seen
 from fieldsense.sensors.motion.cues import Cues
 from fieldsense.sensors.motion.flow import Rgb
 from fieldsense.sensors.motion.pairing import Observation
@@ -84,21 +84,24 @@ class Examples:
 
     def _made(self, numbers: Sequence[int]) -> Iterator[Example]:
         pairer, last = self._observer.pairer, None
-        previous: Observation | None = None
+        previous: Seen | None = None
+        before: Observation | None
         earlier: list[Cues | None] = [None, None]
         for number in numbers:
             run, index = self._places[number]
             if not (last and last[0] is run and index - last[1] <= _RUN_UP):
                 last, previous, earlier = (run, max(index - _RUN_UP, 0) - 1), None, [None, None]
-            for shot in run[last[1] + 1 : index + 1]:
-                now, before = pairer.with_flow(self._observer.read(shot).observation, previous), previous
+            for seen in map(self._observer.read, run[last[1] + 1 : index + 1]):
+                before = previous.observation if previous and seen.continues(previous) else None
+                now = pairer.with_flow(seen.observation, before)
                 views = [now, now.only(depth=False, pose=False)]
                 views = views[: 1 + (now.depth_m is not None or now.world_from_camera is not None)]
                 found = [pairer(view, before, cues) for view, cues in zip(views, earlier, strict=False)]
-                previous, earlier = now, [cues if ego else None for cues, ego in (found[0], found[-1])]
+                previous, earlier = seen, [cues if ego else None for cues, ego in (found[0], found[-1])]
             last = run, index
             pairs = [Pair((before or now).rgb, cues.astype(np.float16)) for cues, _ in found]
-            yield self._example(number, now, pairs[0], pairs[-1])
+            example = self._example(number, now, pairs[0], pairs[-1])
+            yield example if found[0][1] else replace(example, motion=np.full_like(example.motion, UNKNOWN))
 
     def _example(self, number: int, now: Observation, known: Pair, blind: Pair) -> Example:
         (motion, labels), size, still = self._data.masks(self.shots[number]), size_of(now.rgb), None

@@ -26,4 +26,6 @@ class StreamStep(nn.Module):
         labels = [
             enlarged_argmax(one.logits, one.stride)[:, : x.shape[2], : x.shape[3]] for one in semantic[:1]
         ]
+        # Later stages have had the past fused in, and training never feeds such features back.
+        memory = self.network.remember(x) if len(memory) > 1 else memory
         return odds, *labels, *memory, *self.network.remember(x)

@@ -24,7 +24,7 @@ class Plan:
 
 
 def plans(network: Any, config: MotionConfig, labelled: bool, trained: bool) -> list[Plan]:
-    """`labelled`: the data has classes. `trained`: the semantic stream has learnt before."""
+    """`labelled`: the data has classes. `trained`: the semantic stream knows every class."""
     knows = trained or config.pretrained
     if isinstance(network, FastMotion):
         if labelled:
@@ -35,6 +35,8 @@ def plans(network: Any, config: MotionConfig, labelled: bool, trained: bool) -> 
     thesis, fixed = config.recipe == "thesis", []
     if network.sees and (network.semantic or knows):
         fixed = [network.semantic or network.stream.encoder]
+    if network.semantic and not labelled:  # nothing would keep its classes right
+        fixed += network.temporal, network.netwarps
     first = [Plan("semantic", 150_000 if thesis else 60_000, motion=False)] * (
         labelled and network.sees and not trained
     )

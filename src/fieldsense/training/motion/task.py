@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fieldsense.datasets.probing import spread
 from fieldsense.engines.graph import Graph
 from fieldsense.engines.variants import Arrays
 from fieldsense.errors import InputError
-from fieldsense.formats.documents import suggestion
+from fieldsense.formats.masks import UNKNOWN
 from fieldsense.metrics.segmentation import Scores, confusion
 from fieldsense.runtime.choice import choose
 from fieldsense.runtime.folder import FLOW_MODEL, History, read_manifest
@@ -27,7 +28,7 @@ from fieldsense.runtime.observer import Observer
 from fieldsense.scoring.motion import Watcher
 from fieldsense.scoring.motion_survey import check_flow, survey
 from fieldsense.sensors.motion.cues import half
-from fieldsense.sensors.scale import default_size, working_size
+from fieldsense.sensors.scale import working_size
 from fieldsense.sensors.sizes import Size, size_text
 from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
@@ -37,7 +38,7 @@ from fieldsense.training.motion.config import MotionConfig
 from fieldsense.training.motion.examples import Example, Examples
 from fieldsense.training.motion.graph import StreamStep
 from fieldsense.training.motion.plans import Plan, plans
-from fieldsense.training.motion.start import starting_network
+from fieldsense.training.motion.start import inherited, starting
 from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.reach import Extents, note_extents, silence_unreached
 from fieldsense.training.segmentation.config import Loss
@@ -46,7 +47,6 @@ from fieldsense.training.segmentation.loss import SegmentationLoss
 
 log = logging.getLogger(__name__)
 
-_THESIS_SIZE = 768, 384
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 40, 1000, 20_000
 _CURVE_FRAMES, _CALIBRATION_FRAMES = 16, 16
 
@@ -57,50 +57,22 @@ class MotionTask:
 
     def __init__(self, request: Request, machine: Machine) -> None:
         self._request, self._machine, self._data = request, machine, MotionData(request.dataset)
-        self.config: MotionConfig = request.config
-        data, config = self._data, self.config
+        start = read_manifest(request.start) if request.start else None
+        self.config = config = inherited(request, start)
+        data = self._data
         if request.sensors:
             raise InputError("A motion model uses whatever each frame has. Leave out --sensors.")
-        runs = data.labelled_runs("train")
-        found = survey(data, "train", runs)
-        self._val_runs = data.runs("val") if "val" in data.splits else []
-        self._val = set(survey(data, "val", self._val_runs).shots) if self._val_runs else set_aside(runs)
-        self._val_runs = self._val_runs or runs
-        self._pixels, self._labelled = (found.motion, found.classes), bool(found.classes.any())
+        runs, val_runs = data.labelled_runs("train"), data.runs("val") if "val" in data.splits else []
+        found = survey(data, "train", runs, config.flow == "stored")
+        self._val = (
+            set(survey(data, "val", val_runs, config.flow == "stored").shots) if val_runs else set_aside(runs)
+        )
+        self._val_runs, self._pixels = val_runs or runs, (found.motion, found.classes)
 
-        start = read_manifest(request.start) if request.start else None
-        classes, colors = (start.classes, start.colors) if start and not self._labelled else ((), ())
-        classes, colors = (data.classes, data.colors) if self._labelled else (classes, colors)
         torch.manual_seed(request.seed)
-        self.network, architecture = starting_network(request, start, classes)
-        classes, colors = (classes, colors) if self.network.semantic else ((), ())
-        if unknown := [name for name in config.movable if name not in classes]:
-            raise InputError(
-                f"movable: the model has no class {unknown[0]}. {suggestion(unknown[0], classes)}"
-            )
-        size = (
-            working_size(found.size, own)
-            if (own := getattr(start, "size", None))
-            else default_size(found.size)
-        )
-        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" and not start else size)
-        camera = data.description.camera
-        sensing = self._sensing(start, suppressed=any("residual" in shot.paths for shot in found.shots))
-        self.manifest = manifest = MotionManifest(
-            architecture=architecture,
-            classes=classes,
-            colors=colors,
-            synthetic=data.synthetic,
-            size=size,
-            camera=camera and camera.resized(camera.size or found.size),
-            depth=data.depth_sensor(runs),
-            exact=bool(camera) and any({"depth", "right"} & {*shot.paths} for shot in found.shots),
-            movable=config.movable,
-            smoothing=config.smoothing,
-            memories=self.network.memories,
-            pictures_past=self.network.pictures_past,
-            **sensing,
-        )
+        self.network, manifest = starting(replace(request, config=config), start, data, found)
+        self.manifest, self._labelled = manifest, bool(manifest.classes and found.classes.any())
+        self._flow_model = config.flow if isinstance(config.flow, Path) else None
         self.usual_outputs: tuple[str, ...] = output_names(manifest)
         observer = Observer(manifest, self._flow_model, 1, description=data.description)
         check_flow(observer, runs)
@@ -125,14 +97,23 @@ class MotionTask:
             (found.motion.tolist(), stored, zlib.crc32(contents), start and start.training)
         )
 
-        self._frame_size = working_size(found.size, size)
-        self._plans = plans(self.network, config, self._labelled, trained=bool(start))
+        self._frame_size = working_size(found.size, manifest.size)
+        self._plans = plans(
+            self.network,
+            config,
+            self._labelled,
+            trained=start is not None and {*manifest.classes} <= {*start.classes},
+        )
         by_data = int(np.clip(_EPOCHS * len(self._train) // config.batch_size, _LEAST_STEPS, _MOST_STEPS))
         self.default_steps = sum(plan.steps for plan in self._plans) if config.recipe == "thesis" else by_data
         counts = len(self._train), len(in_order)
         where = size_text(self._frame_size)
         log.info(
-            "Training %s at %s: %d frames, %d for validation. %s.", architecture.name, where, *counts, machine
+            "Training %s at %s: %d frames, %d for validation. %s.",
+            manifest.architecture.name,
+            where,
+            *counts,
+            machine,
         )
 
     def stages(self) -> list[Stage]:
@@ -181,21 +162,6 @@ class MotionTask:
         found = {"moving_iou": evaluation.moving_iou} if np.isfinite(evaluation.moving_iou) else {}
         return manifest.model_copy(update={"validation": found}), watcher.report(evaluation, history)
 
-    def _sensing(self, start: Manifest | None, suppressed: bool) -> dict[str, Any]:
-        """How flow is had: as the config says, or else as the model that is fine-tuned had it."""
-        config, source = self.config, self.config.flow
-        own = {"flow_pixels": config.flow_pixels, "suppress": config.suppress}
-        if isinstance(start, MotionManifest) and self._request.start:
-            own |= start.model_dump(include=own.keys() - config.model_fields_set)
-            if "flow" not in config.model_fields_set:
-                source = {"onnx": self._request.start / FLOW_MODEL, "stored": "stored"}.get(start.flow, "dis")  # type: ignore[assignment]
-        self._flow_model = source if isinstance(source, Path) else None
-        if self._flow_model and not self._flow_model.is_file():
-            raise InputError(f"flow is dis, stored or an ONNX file, and there is no file {source}.")
-        if suppressed and self._flow_model:
-            raise InputError(f"{self._data.root} has no previous frames for a flow model. Remove `flow`.")
-        return own | {"flow": "suppressed" if suppressed else "onnx" if self._flow_model else source}
-
     def _watcher(self, manifest: MotionManifest, graph: Graph) -> Watcher:
         model = MotionDetector(manifest, graph, description=self._data.description)
         return Watcher(model, self._data, self._val_runs, self._val)
@@ -206,18 +172,19 @@ class MotionTask:
         frame, previous = (rgb[None, :height, :width].copy() for rgb in (example.rgb, example.known.previous))
         with torch.no_grad():
             past = [one.numpy() for one in self.network.eval().remember(normalise(torch.tensor(previous)))]
-        arrays = [frame, example.known.cues[None, :rows, :columns].astype(np.float32)]
+        arrays: list[Any] = [frame, example.known.cues[None, :rows, :columns].astype(np.float32)]
+        arrays += [previous] * self.network.pictures_past + past
         return dict(
             zip(
                 input_names(self.manifest),
-                [*arrays, *[previous] * self.network.pictures_past, *past],
+                arrays,
                 strict=True,
             )
         )
 
     def _batches(self, number: int, size: int) -> Batches:
         config, classes = self.config, self.manifest.classes
-        movable = np.isin(np.arange(256), [classes.index(name) for name in config.movable])
+        movable = np.isin(np.arange(256), [classes.index(name) for name in config.movable] + [UNKNOWN])
         share = 0.9 if config.recipe == "thesis" else min(max(256 / max(self._frame_size), 0.45), 1)
         width, height = (
             max(int(min(1.35 * share * side, share * max(self._frame_size), side)) // 32 * 32, 64)

@@ -32,10 +32,12 @@ def bench(
     camera = Camera(fx=width, fy=width, cx=width / 2, cy=height / 2, size=size)
     manifest = manifest.model_copy(update={"size": size, "camera": camera, "depth": None})
     frames = cycle([np.roll(plausible_frame(RGB, size), shift, axis=1) for shift in (0, _SHIFT_PX)])
-    flow = {"flow": np.full((height, width, 2), _SHIFT_PX, np.float32)} if manifest.flow == "stored" else {}
+    flow: dict[str, Any] = (
+        {"flow": np.full((height, width, 2), _SHIFT_PX, np.float32)} if manifest.flow == "stored" else {}
+    )
 
     def timed(graph: Graph, **given: Any) -> Timing:
-        call = partial(MotionDetector(manifest, graph), **flow, **given)
+        call: Any = partial(MotionDetector(manifest, graph), **flow | given)
         return Timing.of(
             graph.variant.name, ("rgb", *flow, *given), timings_ms(lambda: call(next(frames)), seconds)
         )

@@ -22,11 +22,13 @@ _ROWS, _WIDTH = 8, 400
 
 
 def check(dataset: Path | str) -> tuple[MotionAudit, Picture | None]:
-    data, errors, warnings = MotionData(dataset), list[str](), list[str]()
+    data = MotionData(dataset)
     runs = {
         split: data.labelled_runs(split) if split == "train" else data.runs(split) for split in data.splits
     }
-    surveys = {split: survey(data, split, own, errors) for split, own in runs.items()}
+    surveys = {split: survey(data, split, own, _has_flow(own), strict=False) for split, own in runs.items()}
+    errors = [error for found in surveys.values() for error in found.errors]
+    warnings = [warning for found in surveys.values() for warning in found.warnings]
     splits = {split: SplitAudit.of(runs[split], found.motion) for split, found in surveys.items()}
     names = [{run[0].sequence for run in own if "residual" not in run[0].paths} for own in runs.values()]
     if shared := sorted(names[0].intersection(set().union(*names[1:]))):
@@ -36,7 +38,7 @@ def check(dataset: Path | str) -> tuple[MotionAudit, Picture | None]:
     for split, own in splits.items():
         if (own.depth or own.poses) and not data.description.camera:
             warnings.append(
-                f"{split}: depth and poses are not used without a `camera` in {data.description.path}."
+                f"{split}: training cannot use depth and poses without a `camera` in {data.description.path}."
             )
         if own.labelled > 2 * own.paired:
             warnings.append(
@@ -64,14 +66,18 @@ def check(dataset: Path | str) -> tuple[MotionAudit, Picture | None]:
     return audit, np.vstack(rows) if rows else None
 
 
+def _has_flow(runs: Sequence[Sequence[Shot]]) -> bool:
+    """For every frame that follows another, so that it could be trained on."""
+    return any(run[1:] for run in runs) and all("flow" in shot.paths for run in runs for shot in run[1:])
+
+
 def _steps(data: MotionData, runs: Sequence[Sequence[Shot]], found: Survey) -> list[tuple[Shot, Step]]:
     """A few frames as a model would see them."""
-    stored = any("flow" in shot.paths for shot in found.shots)
     manifest = MotionManifest(
         architecture=Architecture(name="fast"),
         size=default_size(found.size),
         depth=data.depth_sensor(runs),
-        flow="stored" if stored else "dis",
+        flow="stored" if _has_flow(runs) else "dis",
     )
     observer = Observer(manifest, None, description=data.description)
     check_flow(observer, runs)

@@ -23,7 +23,7 @@ def evaluate(
     if split is None:
         raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
     runs = data.labelled_runs(split)
-    survey(data, split, runs)
+    survey(data, split, runs, detector.manifest.flow == "stored")
     check_flow(detector.observer, runs)
     watcher = Watcher(detector, data, runs)
     evaluation = watcher.evaluate(str(model), split, degradations)

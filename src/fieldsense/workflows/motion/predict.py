@@ -14,7 +14,7 @@ from fieldsense.datasets.layout import SPLITS
 from fieldsense.datasets.motion.public import davis_sequences, is_davis
 from fieldsense.errors import InputError
 from fieldsense.formats.masks import write_labels
-from fieldsense.formats.outputs import claim
+from fieldsense.formats.outputs import claim, is_ours
 from fieldsense.formats.sealed import claim_sealed
 from fieldsense.reports.motion_pictures import MOVING, show_moving
 from fieldsense.reports.progress import tracked
@@ -130,8 +130,10 @@ def _write(
         )
         if result.labels is not None:
             write_labels(folder / "labels" / f"{shot.name}.png", result.labels, model.colors)
+        written.add(shot.name)
         return step, result
 
+    written: set[str] = set()
     with ExitStack() as stack:
         show = None
         for step, result in map_ahead(save, answers, 1):
@@ -141,3 +143,7 @@ def _write(
                 rate = Video(film_of).rate if not show and film_of.is_file() else _USUAL_RATE
                 show = show or stack.enter_context(writing_video(folder / _OVERLAY, step.seen.size, rate))
                 show(show_moving(step.seen.observation.rgb, result.moving))
+    # Those of an earlier, longer input would pass for this one's.
+    for path in (*image_files(folder / "motion"), *image_files(folder / "labels")) if written else ():
+        if path.stem not in written and is_ours(path):
+            path.unlink()

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from benchmarks import compare, networks, speed
+from benchmarks import compare, motion, networks, speed, terrain
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.networks.registry import ARCHITECTURES
 from fieldsense.runtime.folder import read_manifest
@@ -41,3 +41,17 @@ def test_every_row_of_the_network_table_has_the_same_budget(dataset, tmp_path):
     experts = rows.pop("expert-rgb")["steps"] + rows.pop("expert-depth")["steps"]
     assert list(rows) == list(ARCHITECTURES)
     assert {row["steps"] + experts * ("experts" in row["config"]) for row in rows.values()} == {100}
+
+
+def test_a_fold_tests_on_its_own_recordings_and_trains_on_the_rest(sounds, tmp_path):
+    for path in sounds.glob("train/*/*"):
+        (tmp_path / "all/train" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "all/train" / path.parent.name / path.name).symlink_to(path)
+    (tmp_path / "all/dataset.yaml").write_text("task: terrain")
+    fold = terrain.fold(tmp_path / "all", "3", tmp_path / "fold")
+    stems = [{path.stem for path in fold.glob(f"{split}/*/*")} for split in ("train", "test")]
+    assert stems == [{"0", "1", "2", "4"}, {"3"}]
+
+
+def test_thresholded_flow_finds_a_box_that_slides(sequences):
+    assert motion.baseline(sequences)["moving IoU"] > 0.6

@@ -1,10 +1,11 @@
 from functools import partial
 
 from tiny import QUICK, on_one_engine
+from tiny_motion import QUICK_MOTION
 from tiny_sounds import QUICK_SOUND
 
 import fieldsense
-from fieldsense.datasets.world import write_segmentation, write_terrain
+from fieldsense.datasets.world import write_motion, write_segmentation, write_terrain
 from fieldsense.metrics.evaluation import SYNTHETIC
 
 
@@ -36,3 +37,17 @@ def test_the_terrain_demo_hears_generated_wheels(tmp_path, monkeypatch):
     assert evaluation.silent_pauses == evaluation.pauses > 0
     assert SYNTHETIC in (tmp_path / "report.html").read_text()
     assert "drive.flac" in (tmp_path / "predictions/predictions.csv").read_text()
+
+
+def test_the_motion_demo_drives_past_carts(tmp_path, monkeypatch):
+    small = partial(write_motion, sequences={"train": 4, "test": 1}, size=(96, 64), frames=3)
+    monkeypatch.setattr("fieldsense.workflows.demo.write_motion", small)
+    monkeypatch.setattr(
+        "fieldsense.workflows.demo.train",
+        lambda *paths, **_: on_one_engine(fieldsense.train, *paths, steps=30, config=QUICK_MOTION),
+    )
+    evaluation = fieldsense.demo("motion", tmp_path)
+    assert (evaluation.classes[-1], len(evaluation.subsets)) == ("cart", 4)
+    assert evaluation.static_iou > 0.5
+    assert SYNTHETIC in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "predictions/test-000/overlay.mp4").stat().st_size

@@ -55,9 +55,15 @@ class Stream(nn.Module):
         return layers[: max(layers.index(module) for module in last.modules() if module in layers) + 1]
 
     def forward(self, x: Tensor) -> Pyramid:
+        return self.projected(self.encoded(x))
+
+    def encoded(self, x: Tensor) -> Pyramid:
         if self.training and len(x) == 1 and max(x.shape[2:]) <= STRIDES[-1]:
             x = F.pad(x, (0, STRIDES[-1]))  # batch norm needs two values
-        return [project(level) for project, level in zip(self.project, self.encoder(x), strict=True)]
+        return self.encoder(x)
+
+    def projected(self, levels: Pyramid) -> Pyramid:
+        return [project(level) for project, level in zip(self.project, levels, strict=True)]
 
 
 class Decoder(nn.Module):

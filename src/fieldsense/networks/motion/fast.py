@@ -33,6 +33,18 @@ def squashed(cues: Tensor) -> Tensor:
     )
 
 
+def salience(encoded: Sequence[Tensor]) -> Tensor:
+    """At 1/8, how strongly the encoder's last two levels respond, also against the frame's mean.
+
+    An ImageNet encoder responds to objects of any kind, which a few scenes could not teach a decoder.
+    """
+    finer, coarser = (
+        level.detach().square().mean(dim=1, keepdim=True).add(1e-6).log() for level in encoded[-2:]
+    )
+    both = torch.cat([finer, crop(enlarge(coarser, 2), finer)], dim=1)
+    return enlarge(torch.cat([both, both - both.mean(dim=(2, 3), keepdim=True)], dim=1), 2)
+
+
 class FastMotion(MotionNetwork):
     """With no `classes`, it has only the encoder of `Fast`. `semantic_widths` are that network's `widths`."""
 
@@ -44,7 +56,7 @@ class FastMotion(MotionNetwork):
         encoder: str = "mobilenetv3_large_100.ra_in1k",
         widths: Sequence[int] = (16, 32, 48, 64),
         semantic_widths: Sequence[int] | None = None,
-        dropout: float = 0.1,
+        dropout: float = 0.3,
         drop_path: float = 0.15,
     ) -> None:
         super().__init__()
@@ -63,6 +75,7 @@ class FastMotion(MotionNetwork):
         )
         self.downs = nn.ModuleList(ConvBN(*pair, 3, stride=2) for pair in pairwise([_SQUASHED, *widths]))
         self.wider, self.merge = ConvBN(widths[3], widths[2], 3), ConvBN(widths[2], widths[2], 3)
+        self.objects = ConvBN(4, widths[1], relu=False)
         self.unaided = nn.Conv2d(widths[2], 2, 1)
         self.decoder, self._dropout = Decoder(2, widths), dropout
 
@@ -73,16 +86,19 @@ class FastMotion(MotionNetwork):
     def answers(
         self, x: Tensor, cues: Tensor, previous: Tensor | None = None, past: Sequence[Tensor] = ()
     ) -> Answers:
-        pyramid, levels = self.stream(x), [squashed(cues)]
+        encoded = self.stream.encoded(x)
+        pyramid, levels = self.stream.projected(encoded), [squashed(cues)]
         for down in self.downs:
             levels.append(down(levels[-1]))
+            if len(levels) == 3:
+                levels[2] = F.relu(levels[2] + crop(self.objects(salience(encoded)), levels[2]))
         levels[3] = self.merge(levels[3] + crop(enlarge(self.wider(levels[4]), 2), levels[3]))
         looks = (
             F.dropout2d(link(one), self._dropout, self.training)
             for link, one in zip(self.links, pyramid, strict=True)
         )
         logits, auxiliary = self.decoder([a + crop(b, a) for a, b in zip(levels[1:], looks, strict=True)])
-        # The cues must answer on their own too, or appearance learns the training scenes by heart.
+        # It must answer without the encoder's features too, or it learns the training scenes by heart.
         motion = [
             Supervised(logits, 4, 1),
             Supervised(auxiliary, 16, 0.3),

@@ -42,7 +42,7 @@ class MotionAugmentation(Augmentation):
     still: Share = 0.12
     paste: Share = 0.6
     speed: tuple[PositiveFloat, PositiveFloat] = (0.15, 2)
-    disguise: Share = 0.5
+    disguise: Share = 0.2
     turn: Share = 0.5
     blind: Share = 0.3
 

@@ -13,8 +13,8 @@ from fieldsense.sensors.sizes import Size
 from fieldsense.workflows.options import for_task
 
 if TYPE_CHECKING:
-    from fieldsense.workflows.segmentation.bench import Bench
     from fieldsense.workflows.terrain.bench import TerrainBench
+    from fieldsense.workflows.timing import Bench
 
 
 def bench(

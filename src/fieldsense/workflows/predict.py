@@ -10,7 +10,7 @@ from fieldsense.runtime.folder import read_manifest
 from fieldsense.workflows.options import for_task
 
 if TYPE_CHECKING:
-    from fieldsense.workflows.segmentation.predict import Prediction
+    from fieldsense.workflows.prediction import Prediction
     from fieldsense.workflows.terrain.predict import TerrainPrediction
 
 

@@ -127,6 +127,8 @@ class SMSnet(MotionNetwork):
         else:
             self.reduce, self.up = ConvBN(width, 2, relu=False), UpConvBN(2, 16)
             nn.init.constant_(self.up.norm.weight, LOGIT_SCALE)
+            # Little moves, and behind a batch norm only this slow bias can say so.
+            self.up.norm.bias.data = torch.tensor([LOGIT_SCALE, -LOGIT_SCALE])
 
     @property
     def stream(self) -> Any:

@@ -17,7 +17,7 @@ from fieldsense.runtime.motion import MotionDetector
 from fieldsense.runtime.observer import RGB
 from fieldsense.sensors.scale import parse_size
 from fieldsense.sensors.sizes import Size, size_text
-from fieldsense.workflows.segmentation.bench import Bench, Timing, plausible_frame
+from fieldsense.workflows.timing import Bench, Timing, plausible_frame
 
 _SHIFT_PX = 3
 

@@ -25,7 +25,7 @@ from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sequences import TRIPLE, Shot, find_sequences, shots
 from fieldsense.streams.video import Video, writing_video
 from fieldsense.workflows.motion.load import open_model
-from fieldsense.workflows.segmentation.predict import Prediction, until_broken
+from fieldsense.workflows.prediction import Prediction, until_broken
 
 _OVERLAY = "overlay.mp4"
 _USUAL_RATE = 15

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,25 +24,13 @@ from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
 from fieldsense.streams.folders import image_files
-from fieldsense.streams.parallel import Item, map_ahead
+from fieldsense.streams.parallel import map_ahead
+from fieldsense.workflows.prediction import Prediction, until_broken
 from fieldsense.workflows.segmentation.load import check_enough, chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = {"labels": ".png", "overlays": ".jpg", "confidence": ".png"}
-
-
-@dataclass
-class Prediction:
-    """What `predict` did."""
-
-    engine: str
-    frames: int = 0
-    seconds: float = 0
-    failed: list[str] = field(default_factory=list)
-    """A sentence for each frame that has no result."""
-    faults: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """On how many frames each (sensor, reason) was left out."""
 
 
 @dataclass
@@ -165,14 +152,6 @@ def _watched(jobs: Iterable[_Job], model: Segmenter) -> Iterator[_Job]:
     for job in jobs:
         job.faults = model.monitor.faults(job.readings, dead=job.faults)
         yield job
-
-
-def until_broken(frames: Iterable[Item], done: Prediction) -> Iterator[Item]:
-    """A video that breaks off still has its first frames done."""
-    try:
-        yield from frames
-    except InputError as error:
-        done.failed.append(str(error))
 
 
 def _blame(frame: RawFrame, error: InputError) -> str:

@@ -71,10 +71,10 @@ def cues(
     if unknown is not None:
         residual[unknown] = epipolar[unknown] = 0
     now, before = halved(current), halved(previous)
-    unexplained, mismatch = (cv2.absdiff(now, _fetched(before, by)) for by in (flow - residual, flow))
+    unexplained, mismatch = (cv2.absdiff(now, fetched(before, by)) for by in (flow - residual, flow))
     drift: NDArray[Any] = residual
     if earlier is not None:
-        remembered = _fetched(np.ascontiguousarray(earlier[..., DRIFT], np.float32), flow)
+        remembered = fetched(np.ascontiguousarray(earlier[..., DRIFT], np.float32), flow)
         drift = cv2.addWeighted(remembered, _MEMORY, residual, 1 - _MEMORY, 0)
     return np.asarray(
         cv2.merge([residual, drift, flow, epipolar, unexplained, mismatch, exact]), np.float32
@@ -174,7 +174,7 @@ def _cells(size: Size) -> Points:
     return np.ascontiguousarray(np.indices(size, np.float32).T)
 
 
-def _fetched(values: NDArray[np.float32], flow: Points) -> NDArray[np.float32]:
+def fetched(values: NDArray[np.float32], flow: Points) -> NDArray[np.float32]:
     """The previous frame's values at the places that `flow` points to."""
     places = cv2.scaleAdd(flow, 0.5, _cells(size_of(flow)))
     return np.asarray(

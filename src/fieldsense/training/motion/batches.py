@@ -1,7 +1,7 @@
 """Training batches: crops whose flow turns and scales with them, still scenes, and pasted objects."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ from fieldsense.sensors.motion.cues import (
     RESIDUAL,
     UNEXPLAINED,
     Cues,
+    fetched,
     half,
 )
 from fieldsense.sensors.motion.flow import Rgb
@@ -81,16 +82,15 @@ class Batches:
         return [torch.from_numpy(array) for array in (frames, cues, motion, labels)]
 
     def _composed(self, rng: Generator) -> Crop:
+        crop = self._scene(rng)
+        return _with_parallax(crop, rng) if rng.random() < self.settings.parallax else crop
+
+    def _scene(self, rng: Generator) -> Crop:
         crop = self._crop(rng, still=rng.random() < self.settings.still)
         # A pasted object has no true place in the previous frame.
         if self.paired or rng.random() >= self.settings.paste:
             return crop
-        over = self._crop(rng, still=False)
-        if rng.random() < self.settings.disguise:  # as whatever lies at that place in a third frame
-            over = over._replace(
-                frames=self._crop(rng, still=False).frames[::-1], labels=np.full_like(over.labels, UNKNOWN)
-            )
-        return _pasted(crop, over, moves=rng.random() < 0.5)
+        return _pasted(crop, self._crop(rng, still=False), moves=rng.random() < 0.5)
 
     def _crop(self, rng: Generator, still: bool) -> Crop:
         settings, choices = self.settings, self.examples.stills if still else range(len(self.examples))
@@ -115,6 +115,33 @@ class Batches:
             warp_labels(example.motion * (not still), view, self.crop),
             warp_labels(example.labels, view, self.crop),
         )
+
+
+def _with_parallax(crop: Crop, rng: Generator) -> Crop:
+    """As if parts of the still scene lay at other distances: they slide along their epipolar lines."""
+    size = size_of(crop.cues)
+    picture = cv2.resize(crop.frames[: 2 * size[1]], size, interpolation=cv2.INTER_AREA).astype(np.float32)
+
+    def field(most: int) -> NDArray[Any]:
+        return cv2.resize(
+            rng.standard_normal(rng.integers(2, most + 1, 2), np.float32), size, interpolation=cv2.INTER_CUBIC
+        )
+
+    # Things at one distance are regions of the picture, so some edges follow its colours.
+    colour = cv2.blur(picture @ rng.standard_normal(3, np.float32), (7, 7))
+    layout = field(6) + rng.uniform(0, 2) * (colour - colour.mean()) / (colour.std() + 1)
+    nearness = rng.random() * field(3) + (layout > rng.uniform(0, 1.5) * layout.std()) * (1 + 0.3 * field(4))
+    moves = crop.motion[::2, ::2] == 1
+    nearness = cv2.blur((nearness - np.median(nearness)) * ~moves, (5, 5)) * (1 - crop.cues[..., EXACT])
+    angle, reach = rng.uniform(0, 2 * np.pi), 10 ** rng.uniform(-0.5, 1)
+    slide = (reach * nearness)[..., None] * np.array([np.cos(angle), np.sin(angle)], np.float32)
+
+    cues, shade = crop.cues.copy(), picture.mean(axis=2)
+    cues[..., RESIDUAL] += slide
+    cues[..., DRIFT] += rng.uniform(0.6, 1) * slide
+    cues[..., EPIPOLAR] += np.abs(rng.uniform(0, 0.15) * reach * nearness * field(12))
+    cues[..., UNEXPLAINED] = np.hypot(cues[..., UNEXPLAINED], shade - fetched(shade, slide))
+    return crop._replace(cues=cues)
 
 
 def _pasted(under: Crop, over: Crop, moves: bool) -> Crop:

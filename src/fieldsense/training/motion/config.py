@@ -24,6 +24,7 @@ THESIS: dict[str, Any] = {
         "hue": 0,
         "still": 0,
         "paste": 0,
+        "parallax": 0,
         "speed": (1, 1),
         "turn": 0,
         "blind": 0,
@@ -40,9 +41,9 @@ class MotionAugmentation(Augmentation):
     degrade: Literal[0] = 0
     mix: Literal[0] = 0
     still: Share = 0.12
+    parallax: Share = 0.6
     paste: Share = 0.6
-    speed: tuple[PositiveFloat, PositiveFloat] = (0.15, 2)
-    disguise: Share = 0.2
+    speed: tuple[PositiveFloat, PositiveFloat] = (0.25, 2)
     turn: Share = 0.5
     blind: Share = 0.3
 

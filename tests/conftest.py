@@ -1,4 +1,3 @@
-import logging
 import os
 
 import pytest
@@ -17,14 +16,6 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-
-
-@pytest.fixture(autouse=True)
-def _own_logging(monkeypatch):
-    """The command line takes the log over, which would hide it from later tests."""
-    log = logging.getLogger("fieldsense")
-    monkeypatch.setattr(log, "propagate", True)
-    monkeypatch.setattr(log, "handlers", [])
 
 
 @pytest.fixture(scope="session")

@@ -99,10 +99,12 @@ def test_validation_takes_whole_recordings_of_every_class(root):
     assert sorted(one.label for one in val) == [0, 1, 2]
 
 
-def test_a_lone_recording_gives_the_ends_of_its_labels_with_a_warning(root, caplog):
+def test_a_lone_recording_gives_the_ends_of_its_labels_with_a_warning(root, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("fieldsense.datasets.terrain.stretches.log.warning", lambda *w: warnings.append(w))
     train, val = set_aside(train_split(root)[:3], CLASSES, 0.5)
     assert (train[1].end_s, val[0].start_s, val[0].end_s) == (3.5, 3.5, 4)
-    assert "of grass, gravel can be spared" in caplog.text
+    assert [classes for _, classes in warnings] == ["grass, gravel"]
     assert {one.label for one in set_aside(train_split(root)[:8], CLASSES, 0.5)[1]} == {0, 1, 2}
 
 

@@ -153,8 +153,17 @@ class MotionManifest(Manifest):
     pictures_past: bool = False
 
 
+class LocalizationManifest(Manifest):
+    """`size` is the working size, and `camera` the one that took the training frames."""
+
+    task: Literal["localization"] = "localization"
+    size: tuple[PositiveInt, PositiveInt]
+    camera: Camera | None = None
+
+
 MANIFESTS: dict[str, type[Manifest]] = {
     "segmentation": SegmentationManifest,
     "terrain": TerrainManifest,
     "motion": MotionManifest,
+    "localization": LocalizationManifest,
 }

@@ -1,10 +1,7 @@
 """The motion predictor: frames in, one after another, and what moves in each out."""
 
-import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median_low
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,7 +10,6 @@ from numpy.typing import NDArray
 
 from fieldsense.datasets.description import Description
 from fieldsense.engines.graph import Graph
-from fieldsense.errors import InputError
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.geometry.camera import Camera
 from fieldsense.geometry.poses import Pose
@@ -22,10 +18,7 @@ from fieldsense.runtime.manifest import MotionManifest
 from fieldsense.runtime.observer import Observer, Step
 from fieldsense.sensors.motion.flow import Rgb
 from fieldsense.sensors.sizes import resize_nearest
-from fieldsense.streams.stamps import GAP
-
-_FIRST_STEP_S = 1.5
-"""The longest that is no gap, while the usual step is not known."""
+from fieldsense.streams.stamps import Gaps, check_stamp
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +76,7 @@ class MotionDetector:
         """Forget the earlier frames."""
         self._previous: Step | None = None
         self._memory: _Memory | None = None
-        self._stamp: float | None = None
-        self._intervals: deque[float] = deque(maxlen=9)
+        self._gaps = Gaps()
 
     def __call__(
         self,
@@ -101,10 +93,9 @@ class MotionDetector:
 
         `stamp` is in seconds. Nothing moves in the first frame, nor in the first after a gap.
         """
-        if stamp is not None and not math.isfinite(stamp):
-            raise InputError(f"stamp is a time in seconds, not {stamp}.")
+        check_stamp(stamp)
         seen = self.observer.see(np.array(rgb), depth, right, pose, flow, None, (scales or {}).get("depth"))
-        step = self.observer.step(seen, None if self._is_gap(stamp) else self._previous)
+        step = self.observer.step(seen, None if self._gaps.before(stamp) else self._previous)
         result, self._memory = self._answer(step, self._memory)
         self._previous = step
         return result
@@ -115,14 +106,6 @@ class MotionDetector:
         for step in steps:
             result, memory = self._answer(step, memory)
             yield step, result
-
-    def _is_gap(self, stamp: float | None) -> bool:
-        last, self._stamp = self._stamp, stamp
-        if stamp is None or last is None:
-            return False
-        longest = GAP * median_low(self._intervals) if self._intervals else _FIRST_STEP_S
-        self._intervals.extend([stamp - last] * (stamp > last))
-        return not 0 <= stamp - last <= longest
 
     def _answer(self, step: Step, memory: _Memory | None) -> tuple[Motion, _Memory]:
         manifest, seen, rgb = self.manifest, step.seen, step.seen.observation.rgb

@@ -26,13 +26,11 @@ from fieldsense.sensors.motion.flow import FlowModel, dis_flow, resized_flow
 from fieldsense.sensors.motion.pairing import Observation, Pairer
 from fieldsense.sensors.scale import working_size
 from fieldsense.sensors.sizes import Size, same_shape, size_of, size_text
-from fieldsense.sensors.spec import Sensor
+from fieldsense.sensors.spec import RGB, Sensor
 from fieldsense.sensors.stereo import stereo_depth
 from fieldsense.streams.sequences import Shot
 
 log = logging.getLogger(__name__)
-
-RGB = Sensor(name="rgb")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The terrain predictor: sound in, timed answers out."""
 
-import math
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from fieldsense.runtime.manifest import TerrainManifest
 from fieldsense.sensors.sound import SILENCE, UNKNOWN, Cutter, check_length, level_db, mono, resample
 from fieldsense.streams.microphone import microphone
 from fieldsense.streams.parallel import map_ahead
+from fieldsense.streams.stamps import check_stamp
 
 INPUTS, OUTPUTS = ("clip", "memory"), ("scores", "next_memory")
 """A graph without memory has only the first of each. The first score is that of no terrain."""
@@ -69,8 +69,7 @@ class TerrainClassifier:
         """
         if not isinstance(rate, int | float | np.number) or rate not in RATES:
             raise InputError(f"rate is in samples a second, from {RATES[0]} to {RATES[-1]}, not {rate!r}.")
-        if stamp is not None and not math.isfinite(stamp):
-            raise InputError(f"stamp is a time in seconds, not {stamp}.")
+        check_stamp(stamp)
         sound, stream = mono(audio), self._stream or self._new_stream(int(rate))
         expected = stream.origin_s + stream.cutter.heard / stream.cutter.rate
         now = expected if stamp is None else stamp

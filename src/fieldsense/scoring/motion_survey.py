@@ -20,11 +20,11 @@ from fieldsense.errors import InputError
 from fieldsense.formats.flow import read_flow, read_flow_picture
 from fieldsense.formats.images import read_image
 from fieldsense.formats.masks import UNKNOWN
-from fieldsense.runtime.observer import RGB, Observer
+from fieldsense.runtime.observer import Observer
 from fieldsense.sensors.motion.cues import MISMATCH, Geometry, cues
 from fieldsense.sensors.motion.flow import grey
 from fieldsense.sensors.sizes import Size, size_of
-from fieldsense.sensors.spec import Sensor
+from fieldsense.sensors.spec import RGB, Sensor
 from fieldsense.sensors.stereo import swapped
 from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sequences import Shot

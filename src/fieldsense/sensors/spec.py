@@ -90,3 +90,6 @@ class Sensor(BaseModel):
         if pixels.dtype != np.uint8:
             metres[(pixels == _NO_RETURN) | (pixels < 0)] = 0
         return metres
+
+
+RGB = Sensor(name="rgb")

@@ -1,14 +1,43 @@
 """Time, as file names tell it."""
 
+import math
 import re
+from collections import deque
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import groupby, pairwise
+from statistics import median_low
+
+from fieldsense.errors import InputError
 
 # Decimal, since a float cannot hold a time in nanoseconds.
 _NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
 GAP = 3
 """A step of more than this many times the usual one is a gap."""
+_FIRST_STEP_S = 1.5
+"""The longest that is no gap, while the usual step is not known."""
+
+
+class Gaps:
+    """Tells them in a live stream, whose usual step it learns."""
+
+    def __init__(self) -> None:
+        self._stamp: float | None = None
+        self._intervals: deque[float] = deque(maxlen=9)
+
+    def before(self, stamp: float | None) -> bool:
+        """Whether there is one before the next frame, which has this stamp."""
+        last, self._stamp = self._stamp, stamp
+        if stamp is None or last is None:
+            return False
+        longest = GAP * median_low(self._intervals) if self._intervals else _FIRST_STEP_S
+        self._intervals.extend([stamp - last] * (stamp > last))
+        return not 0 <= stamp - last <= longest
+
+
+def check_stamp(stamp: float | None) -> None:
+    if stamp is not None and not math.isfinite(stamp):
+        raise InputError(f"stamp is a time in seconds, not {stamp}.")
 
 
 def stamp(name: str) -> Decimal | None:

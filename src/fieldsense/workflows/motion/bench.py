@@ -14,9 +14,9 @@ from fieldsense.runtime.choice import choices
 from fieldsense.runtime.folder import manifest_of
 from fieldsense.runtime.manifest import MotionManifest
 from fieldsense.runtime.motion import MotionDetector
-from fieldsense.runtime.observer import RGB
 from fieldsense.sensors.scale import parse_size
 from fieldsense.sensors.sizes import Size, size_text
+from fieldsense.sensors.spec import RGB
 from fieldsense.workflows.timing import Bench, Timing, plausible_frame
 
 _SHIFT_PX = 3

@@ -1,0 +1,1 @@
+"""Networks that tell where a frame was taken."""

@@ -1,0 +1,1 @@
+"""Mapping, and the training of pose regressors."""

@@ -19,13 +19,14 @@ from pydantic import (
 )
 
 from fieldsense.datasets.layout import SPLITS, Layout
-from fieldsense.datasets.motion.public import is_public_motion
 from fieldsense.datasets.public import Public, public_root, recognise
+from fieldsense.datasets.unpacked import Unpacked
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import read_json, read_mapping, suggestion, validated
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Untagged
 from fieldsense.geometry.camera import Camera
+from fieldsense.geometry.conventions import OURS, Convention
 from fieldsense.sensors.derived import Method
 from fieldsense.sensors.monocular import Output, Pixels
 from fieldsense.sensors.registration import Registration
@@ -134,17 +135,19 @@ class Description(BaseModel):
     classes: dict[Name, Values] = {}
     ignore: Values | None = None
     moving: Annotated[tuple[int, ...], BeforeValidator(_listed)] = (1,)
+    movable: Annotated[tuple[Name, ...], BeforeValidator(_listed)] | None = None
     colors: dict[Name, Annotated[Color, BeforeValidator(_color)]] = {}
     sensors: dict[Name, Annotated[SensorEntry, BeforeValidator(lambda given: given or {})]] = {}
     exclude: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     camera: Camera | None = None
+    poses: Convention = OURS
     exif: Untagged | None = None
     synthetic: bool = False
     location: Name | None = Field(None, alias="root")
     variant: Name | None = None
 
     _path: Path = PrivateAttr(Path("dataset.yaml"))
-    _public: Public | None = PrivateAttr(None)
+    _public: Unpacked | None = PrivateAttr(None)
 
     @property
     def path(self) -> Path:
@@ -156,8 +159,12 @@ class Description(BaseModel):
         return self.locate(self.location or "")
 
     @property
+    def public(self) -> Unpacked | None:
+        return self._public
+
+    @property
     def layout(self) -> Layout:
-        return self._public or Layout(self.root)
+        return self._public if isinstance(self._public, Layout) else Layout(self.root)
 
     @property
     def name(self) -> str:
@@ -236,6 +243,9 @@ class Description(BaseModel):
         declared = self.classes or self.task != "terrain"  # terrain's may come from its folders
         if declared and (unknown := [name for name in self.colors if name not in self.classes]):
             raise ValueError(f"colors.{unknown[0]} is not a class. {suggestion(unknown[0], self.classes)}")
+        if unknown := [name for name in self.movable or () if name not in self.classes]:
+            remedy = suggestion(unknown[0], self.classes) if self.classes else "Add a line of `classes`."
+            raise ValueError(f"movable: {unknown[0]} is not a class. {remedy}")
         if not self.camera and (own := [name for name, entry in self.sensors.items() if entry.camera]):
             raise ValueError(
                 f"{own[0]} has a camera of its own, so the main one is needed too. "
@@ -250,16 +260,14 @@ def load_description(path: Path | str) -> Description:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a data set's folder, or its YAML file.")
     file = path / "dataset.yaml" if path.is_dir() else path
-    if not file.exists() and is_public_motion(path):
-        return _described(file, {"task": "motion"})
     if not file.exists() and not recognise(path):
-        raise _undescribed(path)
+        raise undescribed(path)
     given = read_mapping(file) if file.exists() else {}
     where: dict[str, Any] = {key: given[key] for key in ("root", "variant") if key in given}
     place = _described(file, {"task": "segmentation", **where})
     if not place.root.is_dir():
         raise InputError(f"{file}: root is {place.root}, which is not a folder. Correct it.")
-    if given.get("task", place.task) == place.task and (kind := recognise(place.root)):
+    if kind := recognise(place.root, given.get("task")):
         return _public_description(file, given, kind(place.root, place.variant))
     if place.variant:
         raise InputError(
@@ -271,10 +279,10 @@ def load_description(path: Path | str) -> Description:
 
 def loose_description(folder: Path) -> Description:
     """That of a data set, or an empty one for a folder of sensors' folders that has no dataset.yaml."""
-    if not folder.is_dir() or (folder / "dataset.yaml").exists() or recognise(folder):
+    if not folder.is_dir() or (folder / "dataset.yaml").exists() or recognise(folder, Public.task):
         return load_description(folder)
-    if (folder.parent / "dataset.yaml").exists() or public_root(folder):
-        raise _undescribed(folder)
+    if (folder.parent / "dataset.yaml").exists() or public_root(folder) not in (None, folder):
+        raise undescribed(folder)
     return _described(folder / "dataset.yaml", {"task": "segmentation"})
 
 
@@ -297,21 +305,24 @@ def _described(file: Path, document: dict[str, Any]) -> Description:
     return description
 
 
-def _public_description(file: Path, given: dict[str, Any], layout: Public) -> Description:
+def _public_description(file: Path, given: dict[str, Any], public: Unpacked) -> Description:
     """The user's keys replace the data set's own. Other classes are made from the same mask values."""
-    own = {"task": "segmentation", **layout.describe()}
+    own = {"task": public.task, **public.describe()}
     if "classes" in given:
         own.pop("colors", None)
     description = _described(file, own | given)
-    claimed = {value for values in description.classes.values() for value in values}
-    ignored = [*(description.ignore or ()), *(v for v in layout.label_values if v not in claimed)]
-    sensors = _described(file, own).sensors | description.sensors
-    description = description.model_copy(update={"ignore": tuple(dict.fromkeys(ignored)), "sensors": sensors})
-    description._public = layout
+    update: dict[str, Any] = {"sensors": _described(file, own).sensors | description.sensors}
+    if isinstance(public, Public):
+        claimed = {value for values in description.classes.values() for value in values}
+        ignored = [*(description.ignore or ()), *(v for v in public.label_values if v not in claimed)]
+        update["ignore"] = tuple(dict.fromkeys(ignored))
+    description = description.model_copy(update=update)
+    description._public = public
     return description
 
 
-def _undescribed(folder: Path) -> InputError:
+def undescribed(folder: Path) -> InputError:
+    """What to say of a folder that is no data set."""
     if whole := folder.parent if (folder.parent / "dataset.yaml").exists() else public_root(folder):
         return InputError(f"{folder} is part of a data set. Give the whole of it: {whole}")
     for name in subfolders(folder):

@@ -52,3 +52,19 @@ def is_rigid(pose: Pose) -> bool:
     turn = pose[:3, :3]
     upright = np.allclose(turn @ turn.T, np.eye(3), atol=0.01) and np.linalg.det(turn) > 0
     return bool(upright and np.allclose(pose[3], [0, 0, 0, 1]))
+
+
+def inverse(poses: Pose) -> Pose:
+    """Of (..., 4, 4) rigid poses. One that is NaN stays so."""
+    inverted = poses.astype(np.float64)
+    inverted[..., :3, :3] = back = poses[..., :3, :3].swapaxes(-1, -2)
+    inverted[..., :3, 3:] = -back @ poses[..., :3, 3:]
+    return inverted
+
+
+def orthonormal(pose: Pose) -> Pose:
+    """With the rotation that is nearest to one whose digits were rounded, or have drifted."""
+    left, _, right = np.linalg.svd(pose[:3, :3])
+    exact = np.eye(4)
+    exact[:3] = np.column_stack([left @ right, pose[:3, 3]])
+    return exact

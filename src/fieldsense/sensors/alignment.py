@@ -65,12 +65,12 @@ def grid_size(readings: Mapping[str, Reading], sensors: Sequence[Sensor], camera
         elif camera is None:
             raise InputError(f"{sensor.name} has a camera of its own. Give the main camera too.")
         else:
-            _check_calibration(sensor.name, size, sensor.camera)
-            _check_calibration(reference.name, grid, camera)
+            check_calibration(sensor.name, size, sensor.camera)
+            check_calibration(reference.name, grid, camera)
     return grid
 
 
-def _check_calibration(name: str, size: Size, camera: Camera) -> None:
+def check_calibration(name: str, size: Size, camera: Camera) -> None:
     if camera.size and not same_shape(size, camera.size):
         raise InputError(
             f"{name} is {size_text(size)}, but its camera is calibrated for {size_text(camera.size)}. "

@@ -6,19 +6,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.datasets.description import load_description
-from fieldsense.datasets.labels import LabelTable, class_colors
 from fieldsense.datasets.layout import SPLITS
-from fieldsense.datasets.motion.public import davis_sequences, is_davis
-from fieldsense.datasets.probing import probe_sensor, spread
+from fieldsense.datasets.motion.public import Davis
+from fieldsense.datasets.probing import spread
 from fieldsense.datasets.segmentation import check_mask
+from fieldsense.datasets.sequences import SequenceData
 from fieldsense.errors import InputError
-from fieldsense.formats.documents import suggestion
 from fieldsense.formats.images import decode
 from fieldsense.formats.masks import UNKNOWN, read_mask
 from fieldsense.formats.orientation import Decoded, turn_together
 from fieldsense.sensors.sizes import size_of
-from fieldsense.sensors.spec import Sensor
 from fieldsense.streams.sequences import TRIPLE, Shot, find_sequences, shots
 
 Mask = NDArray[np.uint8]
@@ -27,20 +24,10 @@ _TRIPLE_MEANINGS = {0: UNKNOWN, 1: 0, 2: 1, 3: 0}
 _VAL_SHARE, _MANY_SEQUENCES = 0.08, 20
 
 
-class MotionData:
-    """Holds names only. A split is not looked at until it is asked for."""
-
+class MotionData(SequenceData):
     def __init__(self, path: Path | str) -> None:
-        self.description = description = load_description(path)
-        if description.task != "motion":
-            raise InputError(f"{description.path} is for {description.task}. Give a motion data set.")
-        self.root, self.synthetic, self._davis = (
-            description.root,
-            description.synthetic,
-            is_davis(description.root),
-        )
-        self.classes, self.colors = tuple(description.classes), class_colors(description)
-        self._table = LabelTable(description)
+        super().__init__(path, "motion")
+        self._davis = public if isinstance(public := self.description.public, Davis) else None
         self._places = {split: self.root / split for split in SPLITS if (self.root / split).is_dir()}
         if (self.root / TRIPLE["rgb"]).is_dir():
             self._places["train"] = self.root
@@ -52,23 +39,12 @@ class MotionData:
 
     def runs(self, split: str) -> list[list[Shot]]:
         """The unbroken runs of frames that have any mask of motion."""
-        if split not in self.splits:
-            raise InputError(f"{self.root} has no split named {split}. {suggestion(split, self.splits)}")
-        found = [
-            shots(name, at, folders)
+        self._check_split(split)
+        runs = self._runs(
+            shots(name, at, folders, self.description.poses)
             for name, (at, folders) in self._sequences(split).items()
             if not at.is_file()
-        ]
-        runs: list[list[Shot]] = []
-        for shot in (shot for sequence in found for shot in sequence):
-            if not shot.follows:
-                runs.append([])
-            runs[-1].append(shot)
-            if "labels" in shot.paths and not self.classes:
-                raise InputError(
-                    f"{shot.paths['labels'].parent} has labels, but {self.description.path} has no classes. "
-                    "Add a line such as `classes: [sky, road, car]`."
-                )
+        )
         return [run for run in runs if any("motion" in shot.paths for shot in run)]
 
     def unlabelled(self, split: str, runs: Sequence[Sequence[Shot]]) -> list[str]:
@@ -78,7 +54,7 @@ class MotionData:
     def _sequences(self, split: str) -> dict[str, tuple[Path, dict[str, Path] | None]]:
         every: dict[str, tuple[Path, dict[str, Path] | None]]
         if self._davis:
-            every = {name: (at["rgb"], at) for name, at in davis_sequences(self.root, split).items()}
+            every = {name: (at["rgb"], at) for name, at in self._davis.sequences(split).items()}
         else:
             every = {name: (at, None) for name, at in find_sequences(self._places[split]).items()}
         return {name: where for name, where in every.items() if name not in self.description.exclude}
@@ -89,10 +65,6 @@ class MotionData:
         raise InputError(
             f"{self.root / split} has no labelled frame. Put frames in SEQUENCE/rgb/ and masks in motion/."
         )
-
-    def depth_sensor(self, runs: Sequence[Sequence[Shot]]) -> Sensor | None:
-        paths = [shot.paths["depth"] for run in runs for shot in run if "depth" in shot.paths]
-        return probe_sensor("depth", paths, self.description)[0] if paths else None
 
     def masks(self, shot: Shot) -> tuple[Mask, Mask | None]:
         """Motion as 0, 1 or 255, and the class positions if there are any. Each has its stored size."""

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from fieldsense.datasets.layout import LABELS, SPLITS
+from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.localization.seven_scenes import SevenScenes
+from fieldsense.datasets.motion.public import Davis, Triples
 from fieldsense.datasets.public.base import Public
 from fieldsense.datasets.public.cityscapes import Cityscapes
 from fieldsense.datasets.public.freiburg_forest import FreiburgForest
@@ -13,17 +15,20 @@ from fieldsense.datasets.public.mfnet import MFNet
 from fieldsense.datasets.public.scannet import ScanNet
 from fieldsense.datasets.public.sun_rgbd import SunRgbd
 from fieldsense.datasets.public.synthia import Synthia
+from fieldsense.datasets.unpacked import Unpacked
 
 __all__ = ["PUBLIC", "Public", "among_public_files", "public_root", "recognise"]
 
-PUBLIC: tuple[type[Public], ...] = (Cityscapes, FreiburgForest, MFNet, ScanNet, SunRgbd, Synthia)
+PUBLIC: tuple[type[Unpacked], ...] = (
+    *(Davis, Triples),
+    *(Cityscapes, FreiburgForest, MFNet, ScanNet, SunRgbd, Synthia),
+    *(SevenScenes,),
+)
 
 
-def recognise(root: Path) -> type[Public] | None:
-    """Which data set a folder holds. One that has been put in our own layout is ours."""
-    if any((root / split / LABELS).is_dir() for split in SPLITS):
-        return None
-    return next((kind for kind in PUBLIC if kind.recognises(root)), None)
+def recognise(root: Path, task: str | None = None) -> type[Unpacked] | None:
+    """Which data set a folder holds, among those for `task` if that is given."""
+    return next((kind for kind in PUBLIC if task in (None, kind.task) and kind.recognises(root)), None)
 
 
 def public_root(path: Path) -> Path | None:

@@ -1,6 +1,6 @@
-"""What the public data sets share."""
+"""What the public data sets for segmentation share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,44 +8,26 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.datasets.layout import LABELS, Files, Layout
+from fieldsense.datasets.layout import LABELS, SPLITS, Files, Layout
+from fieldsense.datasets.unpacked import Unpacked
 from fieldsense.errors import InputError
-from fieldsense.formats.documents import suggestion
 from fieldsense.formats.orientation import Decoded
 from fieldsense.streams.stamps import order
 
 
-class Public(Layout, ABC):
-    """A data set as it was unpacked. Labels may be absent until `splits` is called: `predict` needs none."""
+class Public(Unpacked, Layout):
+    """Labels may be absent until `splits` is called: `predict` needs none."""
 
-    title: ClassVar[str]
-    signs: ClassVar[tuple[str, ...]]
-    """Glob patterns, any of which marks a folder as this data set, complete or not."""
-    contents: ClassVar[tuple[str, ...]]
-    """Patterns for the names of its own folders, directly under the root."""
-    variants: ClassVar[tuple[str, ...]] = ("all",)
-    """The first is the default."""
+    task = "segmentation"
     label_values: ClassVar[Sequence[int | tuple[int, int, int]]] = ()
     """What its masks may hold. Those that are in no class are ignored."""
     remedies: ClassVar[Mapping[str, str]] = {}
     usual: tuple[str, ...] = ("rgb", "depth")
 
-    def __init__(self, root: Path, variant: str | None = None) -> None:
-        super().__init__(root)
-        self.variant = variant or self.variants[0]
-        if self.variant not in self.variants:
-            raise InputError(
-                f"{root} is {self.title}, which has no variant {variant}. "
-                + suggestion(self.variant, self.variants)
-            )
-
     @classmethod
     def recognises(cls, root: Path) -> bool:
-        return any(any(root.glob(sign)) for sign in cls.signs)
-
-    @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """What its dataset.yaml would say."""
+        """One that has been put in our own layout is ours."""
+        return not any((root / split / LABELS).is_dir() for split in SPLITS) and super().recognises(root)
 
     @abstractmethod
     def splits(self) -> tuple[str, ...]: ...
@@ -67,9 +49,6 @@ class Public(Layout, ABC):
 
     def remedy(self, name: str) -> str | None:
         return self.remedies.get(name)
-
-    def lacks(self, what: object, remedy: str = "Unpack the whole of it there.") -> InputError:
-        return InputError(f"{self.root} looks like {self.title}, but has no {what}. {remedy}")
 
     def with_frames(self, splits: Iterable[str], places: Mapping[str, str]) -> tuple[str, ...]:
         """Those of `splits` that have photographs. `places` says where "rgb" and LABELS belong."""

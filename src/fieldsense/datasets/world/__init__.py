@@ -2,6 +2,19 @@
 
 from fieldsense.datasets.world.materials import CLASSES
 from fieldsense.datasets.world.rendering import View, World
-from fieldsense.datasets.world.writing import write_motion, write_segmentation, write_terrain
+from fieldsense.datasets.world.writing import (
+    write_localization,
+    write_motion,
+    write_segmentation,
+    write_terrain,
+)
 
-__all__ = ["CLASSES", "View", "World", "write_motion", "write_segmentation", "write_terrain"]
+__all__ = [
+    "CLASSES",
+    "View",
+    "World",
+    "write_localization",
+    "write_motion",
+    "write_segmentation",
+    "write_terrain",
+]

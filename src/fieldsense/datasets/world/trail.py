@@ -31,14 +31,19 @@ class Trail:
             foot = foot + (x - foot + (y - foot_y) * slope) / (1 + slope**2)
         return np.hypot(x - foot, y - self.centre(foot)[0])
 
-    def drive(self, frames: int, step_m: float = 2.0, start_x: float = 0.0) -> list[Pose]:
-        """`world_from_camera` about every `step_m` for a robot that weaves and rocks along the trail."""
+    def drive(
+        self, frames: int, step_m: float = 2.0, start_x: float = 0.0, left_m: float = 0.0, phase: float = 0.0
+    ) -> list[Pose]:
+        """`world_from_camera` about every `step_m` for a robot that weaves and rocks along the trail.
+
+        Another pass over the same stretch keeps `left_m` to the side, and turns and rocks in another `phase`.
+        """
         poses, x = [], start_x
         for _ in range(frames):
             y, slope = self.centre(x)
-            weave, yaw, pitch, roll = np.sin(x * np.array([0.31, 0.47, 0.83, 1.13]))
+            weave, yaw, pitch, roll = np.sin(x * np.array([0.31, 0.47, 0.83, 1.13]) + phase * np.arange(4))
             heading = float(np.arctan(slope))
-            position = x, y + 0.35 * weave, 1.1
+            position = x, y + 0.35 * weave + left_m, 1.1
             poses.append(mounted_pose(position, heading + 0.15 * yaw, 0.03 + 0.04 * pitch, 0.03 * roll))
             x += step_m * np.cos(heading)
         return poses

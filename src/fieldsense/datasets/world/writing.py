@@ -26,6 +26,8 @@ from fieldsense.sensors.sound import SILENCE
 _FRAMES = MappingProxyType({"train": 160, "val": 24, "test": 40})
 _RECORDINGS = MappingProxyType({"train": 16, "val": 2, "test": 4})
 _SEQUENCES = MappingProxyType({"train": 60, "val": 6, "test": 16})
+_PASSES = MappingProxyType({"train": 3, "test": 2})
+_ASIDE_M = 0.3
 _FRAME_S, _DRIVES_APART_M = 0.1, 4
 _DEPTH_SCALE = 0.001
 # In a fixed cycle, so that even a small split has its share of bad light.
@@ -131,18 +133,48 @@ def write_motion(
             ):
                 labels = np.where(view.carts < 0, view.labels, len(CLASSES)).astype(np.uint8)
                 _write_view(folder, f"{stamp:06d}", view, {"labels": labels, "motion": moving.view(np.uint8)})
-                poses[float(stamp)] = pose
+                poses[stamp] = pose
             write_tum(folder / "poses.txt", poses)
             start_x += _DRIVES_APART_M
         start_x += RANGE_M
-    colors = CLASSES | {"cart": "#b04fe0"}
-    description = {"task": "motion", "synthetic": True, "classes": list(colors), "colors": colors}
+    _describe(root, "motion", CLASSES | {"cart": "#b04fe0"}, camera, "Generated carts on a forest trail")
+    return root
+
+
+def write_localization(
+    root: Path,
+    seed: int = 0,
+    passes: Mapping[str, int] = _PASSES,
+    size: tuple[int, int] = (320, 240),
+    frames: int = 40,
+    step_m: float = 0.25,
+) -> Path:
+    """Write a localisation data set, with this many passes of `frames` per split, and return `root`.
+
+    All cover one stretch of the trail. Each keeps to a line of its own, and turns and rocks in its own way.
+    """
+    camera, world, rng = _camera(size), World(seed), np.random.default_rng(seed)
+    (root / "dataset.yaml").unlink(missing_ok=True)
+    # Interleaved, so that each split's passes spread over the trail's width.
+    order = sorted(((n + 0.5) / count, split, n) for split, count in passes.items() for n in range(count))
+    for (_, split, number), left_m in zip(order, np.linspace(-_ASIDE_M, _ASIDE_M, len(order)), strict=True):
+        folder = root / split / f"{split}-{number:02d}"
+        poses = world.trail.drive(frames, step_m, rng.uniform(0, step_m), left_m, rng.uniform(0, 2 * np.pi))
+        for stamp, pose in enumerate(poses):
+            view = world.render(pose, camera)
+            _write_view(folder, f"{stamp:06d}", view, {"labels": view.labels})
+        write_tum(folder / "poses.txt", dict(enumerate(poses)))
+    _describe(root, "localization", CLASSES, camera, "Generated passes over a forest trail")
+    return root
+
+
+def _describe(root: Path, task: str, colors: Mapping[str, str], camera: Camera, title: str) -> None:
+    description = {"task": task, "synthetic": True, "classes": list(colors), "colors": colors}
     sensing = {
         "sensors": {"depth": {"scale": _DEPTH_SCALE}},
         "camera": camera.model_dump(mode="json", exclude_defaults=True),
     }
-    write_yaml(root / "dataset.yaml", description | sensing, "Generated carts on a forest trail")
-    return root
+    write_yaml(root / "dataset.yaml", description | sensing, title)
 
 
 def _camera(size: tuple[int, int]) -> Camera:

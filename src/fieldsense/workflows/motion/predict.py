@@ -11,18 +11,20 @@ import numpy as np
 
 from fieldsense.datasets.description import enclosing_description
 from fieldsense.datasets.layout import SPLITS
-from fieldsense.datasets.motion.public import davis_sequences, is_davis
+from fieldsense.datasets.motion.public import Davis
+from fieldsense.datasets.sequences import given_sequences
 from fieldsense.errors import InputError
 from fieldsense.formats.masks import write_labels
 from fieldsense.formats.outputs import claim, is_ours
 from fieldsense.formats.sealed import claim_sealed
+from fieldsense.geometry.conventions import OURS
 from fieldsense.reports.motion_pictures import MOVING, show_moving
 from fieldsense.reports.progress import tracked
 from fieldsense.runtime.motion import Motion, MotionDetector
 from fieldsense.runtime.observer import Seen, Step
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
-from fieldsense.streams.sequences import TRIPLE, Shot, find_sequences, shots
+from fieldsense.streams.sequences import TRIPLE, Shot, shots
 from fieldsense.streams.video import Video, writing_video
 from fieldsense.workflows.motion.load import open_model
 from fieldsense.workflows.prediction import Prediction, until_broken
@@ -42,7 +44,8 @@ def predict(
     force: bool,
 ) -> Prediction:
     source, out = Path(source), Path(out)
-    detector = open_model(Path(model), engine, threads, description=enclosing_description(source))
+    description = enclosing_description(source)
+    detector = open_model(Path(model), engine, threads, description=description)
     if odd := sorted((scales or {}).keys() - {"depth"}):
         raise InputError(f"--scale is for depth, not {odd[0]}.")
     sequences = _sequences(source)
@@ -51,7 +54,8 @@ def predict(
     done, started = Prediction(detector.engine), time.perf_counter()
     for name, place in sequences.items():
         try:
-            answers = _answers(detector, shots(name, place), (scales or {}).get("depth"), done)
+            every = shots(name, place, convention=description.poses if description else OURS)
+            answers = _answers(detector, every, (scales or {}).get("depth"), done)
             _write(detector, tracked(answers, None, name), out / name, place if overlays else None, done)
         except InputError as error:
             done.failed.append(str(error))
@@ -63,16 +67,8 @@ def predict(
 
 def _sequences(source: Path) -> dict[str, Path]:
     root, split = (source.parent, source.name) if source.name in SPLITS else (source, "test")
-    if is_davis(root):
-        found = {name: folders["rgb"] for name, folders in davis_sequences(root, split).items()}
-    elif splits := [name for name in reversed(SPLITS) if (source / name).is_dir()]:
-        raise InputError(f"{source} is a whole data set. Give one split of it, such as {source / splits[0]}.")
-    else:
-        found = find_sequences(source)
-    if not found:
-        cause = "holds no sequence" if source.exists() else "does not exist"
-        raise InputError(f"{source} {cause}. Give a video, a folder of frames, or a folder of those.")
-    return found
+    davis = Davis(root).sequences(split) if Davis.recognises(root) else {}
+    return {name: folders["rgb"] for name, folders in davis.items()} or given_sequences(source)
 
 
 def _claim(out: Path, name: str, overlays: bool, force: bool) -> None:

@@ -1,0 +1,59 @@
+"""The frames that `predict` was pointed at. None of them has a pose."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fieldsense.datasets.description import Description, enclosing_description, undescribed
+from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.localization.base import Place, Sequences, by_sequence
+from fieldsense.datasets.localization.seven_scenes import sequence_in
+from fieldsense.datasets.public import recognise
+from fieldsense.datasets.sequences import given_sequences
+from fieldsense.errors import InputError
+from fieldsense.formats.images import IMAGE_SUFFIXES
+from fieldsense.streams.folders import subfolders
+from fieldsense.streams.sequences import Shot, filmed, in_order, selected, sequence_name, stored
+
+
+def query_sequences(source: Path) -> dict[str, Iterable[Shot]]:
+    """By name. No file is opened that holds only poses. A video is decoded as it is iterated, once."""
+    if shots := sequence_in(source):
+        return {shots[0].sequence: shots}
+    description = enclosing_description(source)
+    if description and isinstance(place := description.public, Place):
+        if found := _public(description, place, source):
+            return {name: _calibrated(shots, description) for name, shots in found.items()}
+    elif description and description.path in map(_absolute, (source, source.parent)):
+        source = description.root / source.name if source.name in SPLITS else description.root
+    if source.is_file() and source.suffix.lower() in IMAGE_SUFFIXES:
+        name = sequence_name(source.parent)
+        return {name: in_order(name, {source.stem: {"rgb": source}})}
+    if any(recognise(source / name, Place.task) for name in subfolders(source) if name not in SPLITS):
+        raise undescribed(source)
+    return {
+        name: filmed(name, at) if at.is_file() else stored(name, at, ["rgb"])
+        for name, at in given_sequences(source).items()
+    }
+
+
+def _public(description: Description, place: Place, source: Path) -> Sequences:
+    path, splits = _absolute(source), place.splits()
+    whole = _absolute(place.root), _absolute(description.path)
+    if path not in whole and not (path.name in SPLITS and path.parent in whole):
+        shots = place.everything()
+        return by_sequence(selected(shots, lambda shot: _absolute(shot.paths["rgb"]).is_relative_to(path)))
+    split = splits[-1] if path in whole else path.name
+    if split not in splits:
+        raise InputError(f"{place.root} has no split named {split}. Choose from: {', '.join(splits)}.")
+    found = place.sequences(split, posed=False)
+    return {name: shots for name, shots in found.items() if name not in description.exclude}
+
+
+def _calibrated(shots: list[Shot], description: Description) -> list[Shot]:
+    return [replace(shot, camera=None) for shot in shots] if description.camera else shots
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (a link still belongs where it lies)

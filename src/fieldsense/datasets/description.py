@@ -30,7 +30,7 @@ from fieldsense.geometry.conventions import OURS, Convention
 from fieldsense.sensors.derived import Method
 from fieldsense.sensors.monocular import Output, Pixels
 from fieldsense.sensors.registration import Registration
-from fieldsense.streams.folders import audio_files, subfolders
+from fieldsense.streams.folders import audio_files, files, subfolders
 
 Color = tuple[int, int, int]
 Value = int | Color
@@ -328,6 +328,8 @@ def undescribed(folder: Path) -> InputError:
     for name in subfolders(folder):
         if os.access(folder / name, os.X_OK) and (kind := recognise(folder / name)):
             return InputError(f"{folder} has no dataset.yaml. For {kind.title}, give {folder / name}")
+    if not subfolders(folder) and (archives := sorted(files(folder, (".zip", ".tgz", ".tar", ".gz")))):
+        return InputError(f"{folder} has no dataset.yaml. Unpack {archives[0].name}, and give its folder.")
     if audio_files(folder / "train"):
         return InputError(f"{folder} has no dataset.yaml. Write one, with the line `task: terrain`.")
     return InputError(

@@ -1,7 +1,7 @@
 """From the values in a mask to class positions."""
 
 import colorsys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fieldsense.datasets.description import Color, Description, Value, value_text
 from fieldsense.errors import InputError
+from fieldsense.formats.documents import suggestion
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Decoded
 
@@ -133,3 +134,10 @@ def distinct_color(position: int) -> Color:
         shade = colorsys.hsv_to_rgb(position * 0.618034 % 1, (0.9, 0.5)[position % 2], 1 - position % 3 / 4)
         red, green, blue = (round(255 * part) for part in shade)
     return red, green, blue
+
+
+def positions_among(classes: Sequence[str], known: Sequence[str]) -> NDArray[np.uint8]:
+    """A table from positions in a data set's classes to those in a model's."""
+    if unknown := [name for name in classes if name not in known]:
+        raise InputError(f"The model has no class {unknown[0]}. {suggestion(unknown[0], known)}")
+    return np.array([*map(known.index, classes), *[UNKNOWN] * (256 - len(classes))], np.uint8)

@@ -33,9 +33,9 @@ class Trajectory(NamedTuple):
     stamped: bool
 
 
-def write_tum(path: Path, world_from_camera: Mapping[Stamp, Pose]) -> None:
+def write_tum(path: Path, world_from_camera: Mapping[Stamp, Pose], meaning: str = "camera to world") -> None:
     """Write poses, keyed by their stamps, in order of time."""
-    lines = [f"# {_COLUMNS}, camera to world, {MARK}"]
+    lines = [f"# {_COLUMNS}, {meaning}, {MARK}"]
     for stamp in sorted(world_from_camera):
         pose = world_from_camera[stamp]
         lines.append(f"{_stamp_text(stamp)} {_text([*pose[:3, 3], *quat_xyzw(pose)])}")

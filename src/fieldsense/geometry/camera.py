@@ -1,5 +1,8 @@
 """The pinhole camera. Pixel centres lie at whole coordinates, as in OpenCV."""
 
+from typing import Any
+
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
@@ -29,6 +32,18 @@ class Camera(BaseModel):
     def coefficients(self) -> NDArray[np.float64]:
         """The distortion as OpenCV's fourteen."""
         return np.array([*self.distortion, *[0.0] * 14][:14])
+
+    def rays(self, pixels: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+        """Where the rays of (N, 2) pixels meet the plane at depth 1."""
+        ideal = np.asarray(pixels, float)
+        if any(self.distortion) and len(ideal):
+            # OpenCV's usual five rounds leave a wide lens's corners pixels off.
+            rounds = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3
+            ideal = np.reshape(
+                cv2.undistortImagePoints(ideal[:, None], self.matrix, self.coefficients, None, rounds),
+                (-1, 2),
+            )
+        return (ideal - (self.cx, self.cy)) / (self.fx, self.fy)
 
     def resized(self, size: tuple[int, int]) -> "Camera":
         """The same camera for frames of another (width, height)."""

@@ -39,6 +39,13 @@ def pose_from(position: ArrayLike, quat_xyzw: ArrayLike) -> Pose:
     return pose
 
 
+def pose_from_wxyz(position: ArrayLike, quat_wxyz: ArrayLike) -> Pose:
+    """Raises ValueError if the numbers are no pose, as those from a file may be."""
+    if not (np.isfinite(position).all() and 0.5 < np.linalg.norm(np.asarray(quat_wxyz)) < 2):
+        raise ValueError("not a position and a unit quaternion")
+    return pose_from(position, np.roll(quat_wxyz, -1))
+
+
 def between(first: Pose, second: Pose, share: float) -> Pose:
     """On the way from one to a nearby other."""
     a, b = quat_xyzw(first), quat_xyzw(second)

@@ -1,13 +1,19 @@
 """What the public data sets for localisation share."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fieldsense.datasets.layout import SPLITS
 from fieldsense.datasets.localization.blocks import inner_blocks
 from fieldsense.datasets.unpacked import Unpacked
-from fieldsense.streams.sequences import Shot, runs_of, selected
+from fieldsense.errors import InputError
+from fieldsense.geometry.camera import Camera
+from fieldsense.geometry.poses import Pose
+from fieldsense.streams.sequences import Shot, in_order, runs_of, selected
+from fieldsense.streams.stamps import order
 
 Sequences = dict[str, list[Shot]]
 
@@ -20,7 +26,8 @@ class Place(Unpacked):
     @classmethod
     def recognises(cls, root: Path) -> bool:
         """One that has been put in our own layout is ours."""
-        return super().recognises(root) and not any(any(root.glob(f"{split}/*/rgb")) for split in SPLITS)
+        ours = (path for split in SPLITS for at in ("rgb", "*/rgb") for path in root.glob(f"{split}/{at}"))
+        return super().recognises(root) and not any(ours)
 
     def describe(self) -> dict[str, Any]:
         return {}
@@ -57,6 +64,24 @@ class Unsplit(Place):
 
     def everything(self) -> list[Shot]:
         return self.shots(posed=False)
+
+
+def listed(
+    top: Path, name: str, views: Mapping[Path, tuple[Pose | None, Camera | None]], posed: bool
+) -> list[Shot]:
+    """From each image's pose and camera. Each folder is a sequence, and `name` is that of `top`."""
+    sequences: dict[str, dict[str, dict[str, Path]]] = {}
+    for path in sorted(views):
+        sequence = "-".join(path.parent.parts[len(top.parts) :]) or name
+        other = sequences.setdefault(sequence, {}).setdefault(path.stem, {"rgb": path})["rgb"]
+        if other != path:
+            raise InputError(f"{other} and {path} are both frame {path.stem}. Remove one.")
+    return [
+        replace(shot, world_from_camera=pose if posed else None, camera=camera)
+        for sequence in sorted(sequences, key=order)
+        for shot in in_order(sequence, sequences[sequence])
+        for pose, camera in [views[shot.paths["rgb"]]]
+    ]
 
 
 def by_sequence(shots: list[Shot]) -> Sequences:

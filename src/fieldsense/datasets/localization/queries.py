@@ -25,12 +25,12 @@ def query_sequences(source: Path) -> dict[str, Iterable[Shot]]:
     if description and isinstance(place := description.public, Place):
         if found := _public(description, place, source):
             return {name: _calibrated(shots, description) for name, shots in found.items()}
-    elif description and description.path in map(_absolute, (source, source.parent)):
+    elif description and _absolute(description.path) in map(_absolute, (source, source.parent)):
         source = description.root / source.name if source.name in SPLITS else description.root
     if source.is_file() and source.suffix.lower() in IMAGE_SUFFIXES:
         name = sequence_name(source.parent)
         return {name: in_order(name, {source.stem: {"rgb": source}})}
-    if any(recognise(source / name, Place.task) for name in subfolders(source) if name not in SPLITS):
+    if not description and any(recognise(source / name, Place.task) for name in subfolders(source)):
         raise undescribed(source)
     return {
         name: filmed(name, at) if at.is_file() else stored(name, at, ["rgb"])

@@ -6,7 +6,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.localization.cambridge import Cambridge
+from fieldsense.datasets.localization.colmap import Colmap
+from fieldsense.datasets.localization.deeploc import DeepLoc
 from fieldsense.datasets.localization.seven_scenes import SevenScenes
+from fieldsense.datasets.localization.tum_rgbd import TumRgbd
 from fieldsense.datasets.motion.public import Davis, Triples
 from fieldsense.datasets.public.base import Public
 from fieldsense.datasets.public.cityscapes import Cityscapes
@@ -22,7 +26,7 @@ __all__ = ["PUBLIC", "Public", "among_public_files", "public_root", "recognise"]
 PUBLIC: tuple[type[Unpacked], ...] = (
     *(Davis, Triples),
     *(Cityscapes, FreiburgForest, MFNet, ScanNet, SunRgbd, Synthia),
-    *(SevenScenes,),
+    *(Cambridge, Colmap, DeepLoc, SevenScenes, TumRgbd),
 )
 
 

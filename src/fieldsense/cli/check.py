@@ -8,17 +8,20 @@ from rich.table import Table
 from rich.text import Text
 
 from fieldsense.datasets.audit import Audit, SplitAudit
+from fieldsense.datasets.localization.audit import LocalizationAudit
 from fieldsense.datasets.motion.audit import MotionAudit
 from fieldsense.datasets.samples import counted, some
 from fieldsense.datasets.terrain.audit import TerrainAudit
+from fieldsense.reports.facts import reprojection_text
 from fieldsense.sensors.derived import Derived
 from fieldsense.sensors.sizes import size_text
 from fieldsense.sensors.spec import Sensor
 
+AnyAudit = Audit | TerrainAudit | MotionAudit | LocalizationAudit
 _SHOWN = 20
 
 
-def print_audit(audit: Audit | TerrainAudit | MotionAudit, console: Console) -> None:
+def print_audit(audit: AnyAudit, console: Console) -> None:
     console.print(Text(audit.name + (" (synthetic)" if audit.synthetic else ""), "bold"))
     for table in _tables(audit):
         console.print()
@@ -35,7 +38,9 @@ def print_audit(audit: Audit | TerrainAudit | MotionAudit, console: Console) -> 
     console.print(Text(verdict, "bold red" if audit.errors else "bold green"))
 
 
-def _tables(audit: Audit | TerrainAudit | MotionAudit) -> list[Table]:
+def _tables(audit: AnyAudit) -> list[Table]:
+    if isinstance(audit, LocalizationAudit):
+        return [_places(audit)]
     if isinstance(audit, Audit):
         return [_sensors(audit), _splits(audit), _classes(audit)]
     return [_sounds(audit) if isinstance(audit, TerrainAudit) else _sequences(audit)]
@@ -46,6 +51,17 @@ def _sequences(audit: MotionAudit) -> Table:
     for name, split in audit.splits.items():
         *counts, moving = astuple(split)
         table.add_row(name, *map(str, counts), f"{moving:.2%}")
+    return table
+
+
+def _places(audit: LocalizationAudit) -> Table:
+    table = _table(
+        ["split", "sequences", "gaps", "frames", "with poses", "with depth", "with labels", "path"]
+    )
+    for name, split in audit.splits.items():
+        *counts, path_m = astuple(split)
+        table.add_row(name, *map(str, counts), f"{path_m:.1f} m")
+    table.caption = reprojection_text(audit.neighbours_px, audit.revisits_px)
     return table
 
 

@@ -56,7 +56,7 @@ def _root(
 
 @app.command()
 def demo(
-    task: Annotated[str, Option(help="segmentation, terrain or motion.")] = "segmentation",
+    task: Annotated[str, Option(help="segmentation, terrain, motion or localization.")] = "segmentation",
     out: Annotated[Path, Option(help="The folder for everything it makes.")] = Path("fieldsense-demo"),
 ) -> None:
     """Train, evaluate and predict in a generated world."""
@@ -91,7 +91,8 @@ def train(
         Option(
             help="fast (the default) or fast-large. For one sensor also upnet, adapnet or adapnet++. "
             "For several also ssma, cmode, lfc, late, stack, average or maximum. "
-            "For terrain: fast, terrainnet, terrainnet++, or m1 to m4. For motion: fast, smsnet or smsnet++."
+            "For terrain: fast, terrainnet, terrainnet++, or m1 to m4. For motion: fast, smsnet or smsnet++. "
+            "For localization: fast, vlocnet or vlocnet++."
         ),
     ] = None,
     sensors: Annotated[
@@ -150,9 +151,10 @@ def predict(
     overlays: Annotated[bool, Option("--overlays", help="Also draw the labels over the frames.")] = False,
     confidence: Annotated[bool, Option("--confidence", help="Also write confidence images.")] = False,
     seconds: Annotated[float | None, Option(help="Listen to a microphone for this long.")] = None,
+    kitti: Annotated[bool, Option("--kitti", help="Also write poses in KITTI's format.")] = False,
     force: Force = False,
 ) -> None:
-    """Label frames or sound."""
+    """Label frames or sound, or find where frames were taken."""
     options: dict[str, Any] = locals() | {"scales": dict(map(_unit, scales or ()))}
     from fieldsense.cli.results import print_prediction
 

@@ -19,7 +19,10 @@ def print_prediction(done: Any, out: Path) -> None:
         amount, place = str(done.frames), out
         for (sensor, reason), frames in done.faults.items():
             print(f"{sensor} was left out of {frames} of {done.frames} frames: {reason}.", file=sys.stderr)
-    print(f"Labelled {amount} in {done.seconds:.1f} s on {done.engine}: {place}")
+    said = f"Labelled {amount}"
+    if getattr(done, "lost", None) is not None:
+        said = f"Localised {done.frames - done.lost} of {counted(done.frames, 'frame')}"
+    print(f"{said} in {done.seconds:.1f} s on {done.engine}: {place}")
 
 
 def print_bench(result: Any, console: Console) -> None:
@@ -32,10 +35,14 @@ def print_bench(result: Any, console: Console) -> None:
         ]
         table = Table(title, ("engine", "median ms", "95% ms", "x real time"), rows)
     else:
-        title = f"{result.model} at {result.size} on {result.threads} cores, frames in to labels out"
+        title = f"{result.model} at {result.size} on {result.threads} cores, frames in to answers out"
         cells = [
-            (t.engine, " + ".join(t.sensors), *(f"{v:.1f}" for v in (t.median_ms, t.p95_ms, t.frames_per_s)))
+            (
+                t.engine,
+                t.case or " + ".join(t.sensors),
+                *(f"{v:.1f}" for v in (t.median_ms, t.p95_ms, t.frames_per_s)),
+            )
             for t in result.timings
         ]
-        table = Table(title, ("engine", "sensors", "median ms", "95% ms", "frames/s"), cells, names=2)
+        table = Table(title, ("engine", "frames", "median ms", "95% ms", "frames/s"), cells, names=2)
     print_table(table, console)

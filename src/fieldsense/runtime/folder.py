@@ -26,6 +26,7 @@ WEIGHTS = "weights.safetensors"
 PROBE = "probe.npz"
 HISTORY = "history.json"
 REPORT = "report.html"
+MAP = "map.npz"
 FLOW_MODEL = "flow-model.onnx"
 _DEPTH_MODEL = "depth-model-{}.onnx"
 
@@ -108,6 +109,7 @@ def building(out: Path, force: bool) -> Iterator[Path]:
             return
         replaced = {
             FLOW_MODEL,
+            MAP,
             *(variant.file for variant in VARIANTS.values()),
             *(path.name for path in new.iterdir()),
         }

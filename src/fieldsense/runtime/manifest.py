@@ -153,12 +153,39 @@ class MotionManifest(Manifest):
     pictures_past: bool = False
 
 
+class Regression(Record):
+    """What a pose regressor needs. `view` is the pinhole camera whose frames its graph reads.
+
+    The graph's positions are about `origin`. `memory` has the shapes of what it carries between frames.
+    `step_m` and `step_rad` are how far its two streams usually disagreed on validation data.
+    """
+
+    view: Camera
+    origin: tuple[float, float, float]
+    outputs: tuple[Literal["pose", "motion", "labels"], ...] = Field(min_length=1)
+    memory: dict[str, tuple[Annotated[int, Field(gt=0, le=4096)], ...]] = {}
+    step_m: PositiveFloat = 1
+    step_rad: PositiveFloat = 1
+
+
+class Mapped(Record):
+    """What the map holds. The errors are its poses', as `check` gives them."""
+
+    views: int
+    points: int
+    neighbours_px: float | None
+    revisits_px: float | None
+    seconds: float
+
+
 class LocalizationManifest(Manifest):
     """`size` is the working size, and `camera` the one that took the training frames."""
 
     task: Literal["localization"] = "localization"
     size: tuple[PositiveInt, PositiveInt]
     camera: Camera | None = None
+    regression: Regression | None = None
+    map: Mapped | None = None
 
 
 MANIFESTS: dict[str, type[Manifest]] = {

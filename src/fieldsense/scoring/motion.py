@@ -7,12 +7,10 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from fieldsense.datasets.labels import positions_among
 from fieldsense.datasets.motion.layout import Mask, MotionData
 from fieldsense.datasets.probing import spread
-from fieldsense.errors import InputError
-from fieldsense.formats.documents import suggestion
 from fieldsense.formats.images import read_image
-from fieldsense.formats.masks import UNKNOWN
 from fieldsense.metrics.motion import MotionEvaluation, Tally
 from fieldsense.metrics.segmentation import Scores
 from fieldsense.reports.facts import model_facts
@@ -56,12 +54,8 @@ class Watcher:
             if "motion" in shot.paths and (wanted is None or shot in wanted)
         ]
         self._ious: dict[Shot, float] = {}
-        self._positions = np.full(256, UNKNOWN, np.uint8)
         labelled = any("labels" in shot.paths for shot in self.shots)
-        for index, name in enumerate(data.classes if model.classes and labelled else ()):
-            if name not in model.classes:
-                raise InputError(f"The model has no class {name}. {suggestion(name, model.classes)}")
-            self._positions[index] = model.classes.index(name)
+        self._positions = positions_among(data.classes if model.classes and labelled else (), model.classes)
 
     def sample(self, frames: int) -> "Watcher":
         """Of about this many, in short blocks."""

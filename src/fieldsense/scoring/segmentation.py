@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldsense.datasets.labels import positions_among
 from fieldsense.datasets.probing import spread
 from fieldsense.datasets.segmentation import Frame, Sample, SegmentationData
 from fieldsense.errors import InputError
@@ -55,8 +56,7 @@ class Examiner:
         self.model, self.data, self.frames = model, data, frames
         self._specs = [s for s in model.manifest.sensors if s.name in {own.name for own in data.sensors}]
         self._views = [(zoom, mirrored) for zoom in scales for mirrored in (False, True)[: 1 + flip]]
-        self._positions = np.full(256, UNKNOWN, np.uint8)
-        self._positions[: len(data.classes)] = [model.classes.index(name) for name in data.classes]
+        self._positions = positions_among(data.classes, model.classes)
         self._frame_scores: list[float] = []
 
     @property

@@ -44,6 +44,10 @@ class Shot:
     camera: Camera | None = None
     """Where each frame has its own."""
 
+    @property
+    def title(self) -> str:
+        return f"{self.sequence}/{self.name}"
+
 
 def find_sequences(source: Path) -> dict[str, Path]:
     """By name: `source` itself, if it is a sequence or a video, or else those in it."""

@@ -101,7 +101,9 @@ def run_job(task: Task, request: Request, machine: Machine, command: str, force:
     run = _fitted(task, request, machine)
     if run.pace.refitted:
         log.info("The schedule was refitted to the time left, so --steps repeats this run only nearly.")
-    log.info("Trained for %d steps in %s. Exporting.", run.pace.steps_taken, duration(run.pace.elapsed_s))
+    if run.stages:
+        log.info("Trained for %d steps in %s.", run.pace.steps_taken, duration(run.pace.elapsed_s))
+    log.info("Exporting.")
     provenance = Provenance(
         command=command,
         seed=request.seed,

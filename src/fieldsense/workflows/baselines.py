@@ -10,7 +10,7 @@ from fieldsense.formats.documents import write_json
 from fieldsense.formats.outputs import claim
 from fieldsense.metrics.terrain import Baselines
 from fieldsense.workflows.options import need_training_extra
-from fieldsense.workflows.terrain.evaluate import scored_split
+from fieldsense.workflows.terrain.evaluate import heard_split
 
 _SHORTEST_S, _LONGEST_S = 0.1, 60
 
@@ -36,7 +36,7 @@ def baselines(
     if json:
         claim(Path(json), force)
     data = TerrainData(dataset)
-    split, recordings = scored_split(data, split), data.recordings("train")
+    split, recordings = heard_split(data, split), data.recordings("train")
     classes, rate = data.classes(recordings), min(one.info.rate for one in recordings)
     train, test = (read_split(data, name, classes, clip_s) for name in ("train", split))
     if len({one.label for one in train if one.moves(clip_s)}) < 2:

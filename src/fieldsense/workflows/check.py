@@ -17,6 +17,7 @@ from fieldsense.workflows.options import for_task
 
 if TYPE_CHECKING:
     from fieldsense.datasets.audit import Audit
+    from fieldsense.datasets.localization.audit import LocalizationAudit
     from fieldsense.datasets.motion.audit import MotionAudit
     from fieldsense.datasets.terrain.audit import TerrainAudit
 
@@ -26,7 +27,7 @@ def check(
     sheet: Path | str | None = None,
     force: bool = False,
     sensors: str | Sequence[str] | None = None,
-) -> Audit | TerrainAudit | MotionAudit:
+) -> Audit | TerrainAudit | MotionAudit | LocalizationAudit:
     """Read a whole data set, collect all that is wrong with it, and draw a contact sheet.
 
     Faults in files are returned in `errors`. A description or a layout that cannot be understood raises

@@ -6,6 +6,7 @@ from pathlib import Path
 from fieldsense.formats.documents import write_json
 from fieldsense.formats.outputs import claim, write_atomically
 from fieldsense.metrics.evaluation import Evaluation
+from fieldsense.metrics.localization import LocalizationEvaluation
 from fieldsense.metrics.motion import MotionEvaluation
 from fieldsense.metrics.terrain import TerrainEvaluation
 from fieldsense.runtime.folder import read_history, read_manifest
@@ -26,7 +27,7 @@ def evaluate(
     noise: Path | str | None = None,
     degradations: bool = True,
     force: bool = False,
-) -> Evaluation | TerrainEvaluation | MotionEvaluation:
+) -> Evaluation | TerrainEvaluation | MotionEvaluation | LocalizationEvaluation:
     """Score a model on `split`: by default `test`, or `val` if there is none.
 
     Args:

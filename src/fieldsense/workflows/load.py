@@ -18,7 +18,7 @@ def load(
 ) -> Any:
     """Open a model folder, on the fastest engine that gives the right answers here. Needs no PyTorch.
 
-    It gives a `Segmenter`, a `TerrainClassifier` or a `MotionDetector`, by the model's task.
+    It gives a `Segmenter`, `TerrainClassifier`, `MotionDetector` or `Localizer`, by the model's task.
 
     Args:
         engine: An engine, such as "onnxruntime", or one variant, such as "openvino-fp32".

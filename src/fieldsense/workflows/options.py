@@ -1,13 +1,13 @@
 """Options that several verbs take."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from fieldsense.errors import InputError
-from fieldsense.runtime.manifest import MANIFESTS
 
 _TRAINING_PACKAGES = "torch", "timm", "lightning", "nncf", "safetensors", "tensorboard"
 
@@ -20,7 +20,6 @@ def names(given: str | Sequence[str] | None) -> list[str] | None:
 
 def for_task(task: str, verb: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Run the task's own form of `verb`. An option that was set, and that it lacks, is refused."""
-    check_task(task)
     own = getattr(import_module(f"fieldsense.workflows.{task}.{verb.__name__}"), verb.__name__)
     taken = inspect.signature(own).parameters
     for name, parameter in inspect.signature(verb).parameters.items():
@@ -29,9 +28,11 @@ def for_task(task: str, verb: Callable[..., Any], arguments: Mapping[str, Any]) 
     return own(**{name: arguments[name] for name in taken})
 
 
-def check_task(task: str) -> None:
-    if task not in MANIFESTS:
-        raise InputError(f"The task {task} is not built. Choose from: {', '.join(MANIFESTS)}.")
+def scored_split(root: Path, splits: Collection[str], filled: Callable[[str], object] = bool) -> str:
+    """The one to score when none is named: test or else val, and if possible one that is `filled`."""
+    if not (present := [name for name in ("test", "val") if name in splits]):
+        raise InputError(f"{root} has no test or val split. Add one, or score --split train.")
+    return next(filter(filled, present), present[0])
 
 
 def need_training_extra(verb: str, packages: Sequence[str] = _TRAINING_PACKAGES) -> None:

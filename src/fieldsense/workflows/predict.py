@@ -26,6 +26,7 @@ def predict(
     overlays: bool = False,
     confidence: bool = False,
     seconds: float | None = None,
+    kitti: bool = False,
     force: bool = False,
 ) -> Prediction | TerrainPrediction:
     """Write `out/labels/NAME.png` for each frame of a split folder, a folder of images, an image or a video.
@@ -33,6 +34,7 @@ def predict(
     `source` may also be a public data set, DATASET/SPLIT, or any folder or file of its frames.
     A terrain model writes `out/predictions.csv` for a sound file, a folder of them, or "mic[:DEVICE]".
     A motion model writes `out/SEQUENCE/motion/NAME.png` for a video, a folder of frames, or several.
+    A localisation model writes `out/SEQUENCE/poses.txt` for the same.
 
     Args:
         sensors: Only these. By default all of the model's that `source` has.
@@ -40,6 +42,7 @@ def predict(
         overlays: Whether to write `out/overlays/NAME.jpg`, or for motion `out/SEQUENCE/overlay.mp4`.
         confidence: Whether to write `out/confidence/NAME.png`, in which 255 is certain.
         seconds: How long to listen to a microphone. By default until Ctrl-C.
+        kitti: Whether to write the poses in KITTI's format too, as `out/SEQUENCE/kitti.txt`.
     """
     scales = scales or None
     return for_task(read_manifest(Path(model)).task, predict, locals())

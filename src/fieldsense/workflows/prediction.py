@@ -1,10 +1,15 @@
 """What `predict` gives for frames."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.public import among_public_files
 from fieldsense.errors import InputError
+from fieldsense.formats.outputs import is_ours
+from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import Item
 
 
@@ -19,6 +24,31 @@ class Prediction:
     """A sentence for each frame that has no result."""
     faults: Counter[tuple[str, str]] = field(default_factory=Counter)
     """On how many frames each (sensor, reason) was left out."""
+    lost: int | None = None
+    """How many of the frames a localiser gave no pose."""
+
+
+def claim_out(out: Path, folders: Iterable[Path] = (), frame_folders: Iterable[Path] = ()) -> None:
+    """Refuse to write to `folders` among a data set's files, or beside any frames in `frame_folders`.
+
+    Not even `force` allows it: predictions there would be trained on as if they were true.
+    """
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    splits = [place for place in (out.absolute(), out.resolve()) if place.name in SPLITS]
+    if (
+        any((place.parent / "dataset.yaml").is_file() for place in splits)
+        or any(map(among_public_files, folders))
+        or any(any(image_files(folder)) for folder in frame_folders)
+    ):
+        raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
+
+
+def remove_stale(folders: Iterable[Path], written: Collection[str]) -> None:
+    """Results of an earlier, longer input would pass for this one's."""
+    for path in [path for folder in folders for path in image_files(folder)]:
+        if path.stem not in written and is_ours(path):
+            path.unlink()
 
 
 def until_broken(frames: Iterable[Item], done: Prediction) -> Iterator[Item]:

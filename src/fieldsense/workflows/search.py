@@ -9,7 +9,7 @@ from fieldsense.errors import InputError
 from fieldsense.formats.documents import read_mapping
 from fieldsense.metrics.search import Search
 from fieldsense.sensors.scale import parse_size
-from fieldsense.workflows.options import check_task, names, need_training_extra
+from fieldsense.workflows.options import names, need_training_extra
 from fieldsense.workflows.train import check_budget, given_settings
 
 
@@ -42,13 +42,14 @@ def search(
     if trials < 2:
         raise InputError(f"--trials must be 2 or more, not {trials}.")
     task_name = load_description(dataset).task
-    check_task(task_name)
 
     from fieldsense.training.job import Request
     from fieldsense.training.search import run_search
-    from fieldsense.training.tasks import TASKS
+    from fieldsense.training.tasks import task_type
 
-    task = TASKS[task_name]
+    task = task_type(task_name, model, start_from)
+    if not task.config_type.search_space:
+        raise InputError("`fast` maps, and has no settings to search. Give --model vlocnet or vlocnet++.")
     request = Request(
         dataset=Path(dataset).resolve(),
         out=Path(out),

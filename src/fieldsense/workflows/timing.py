@@ -13,13 +13,15 @@ from fieldsense.sensors.spec import Sensor
 
 @dataclass(frozen=True)
 class Timing:
-    """Frames in to full-size labels out, through the Python call."""
+    """Frames in to full-size answers out, through the Python call."""
 
     engine: str
     sensors: tuple[str, ...]
     median_ms: float
     p95_ms: float
     frames_per_s: float
+    case: str = ""
+    """What became of the frames, where that decides the time."""
 
     @classmethod
     def of(cls, engine: str, sensors: tuple[str, ...], times_ms: NDArray[np.float64]) -> Self:

@@ -11,7 +11,7 @@ from fieldsense.errors import InputError
 from fieldsense.runtime.folder import claim_folder, read_manifest
 from fieldsense.runtime.manifest import Manifest
 from fieldsense.sensors.scale import parse_size
-from fieldsense.workflows.options import check_task, names, need_training_extra
+from fieldsense.workflows.options import names, need_training_extra
 
 
 def train(
@@ -47,7 +47,6 @@ def train(
     claim_folder(Path(out), force)
     working, chosen = parse_size(size) if size else None, names(sensors)
     description = load_description(dataset)
-    check_task(description.task)
     options = {
         "out": out,
         "model": model,
@@ -64,9 +63,9 @@ def train(
 
     from fieldsense.training.job import Request, run_job
     from fieldsense.training.machine import Machine
-    from fieldsense.training.tasks import TASKS
+    from fieldsense.training.tasks import task_type
 
-    task = TASKS[description.task]
+    task = task_type(description.task, model, start_from)
     settings = task.config_type.read(given_settings(task.config_type, config, recipe, noise))
     request = Request(
         dataset=Path(dataset),

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from fieldsense.datasets.motion.layout import MotionData
-from fieldsense.errors import InputError
 from fieldsense.metrics.motion import MotionEvaluation
 from fieldsense.runtime.folder import History
 from fieldsense.scoring.motion import Watcher
 from fieldsense.scoring.motion_survey import check_flow, survey
 from fieldsense.workflows.motion.load import open_model
+from fieldsense.workflows.options import scored_split
 
 
 def evaluate(
@@ -19,9 +19,7 @@ def evaluate(
     """The scores, and a function that makes their report."""
     data = MotionData(dataset)
     detector = open_model(Path(model), engine, None, description=data.description)
-    split = split or next((name for name in ("test", "val") if name in data.splits and data.runs(name)), None)
-    if split is None:
-        raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
+    split = split or scored_split(data.root, data.splits, data.runs)
     runs = data.labelled_runs(split)
     survey(data, split, runs, detector.manifest.flow == "stored")
     check_flow(detector.observer, runs)

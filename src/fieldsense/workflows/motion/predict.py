@@ -15,7 +15,7 @@ from fieldsense.datasets.motion.public import Davis
 from fieldsense.datasets.sequences import given_sequences
 from fieldsense.errors import InputError
 from fieldsense.formats.masks import write_labels
-from fieldsense.formats.outputs import claim, is_ours
+from fieldsense.formats.outputs import claim
 from fieldsense.formats.sealed import claim_sealed
 from fieldsense.geometry.conventions import OURS
 from fieldsense.reports.motion_pictures import MOVING, show_moving
@@ -27,7 +27,7 @@ from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sequences import TRIPLE, Shot, shots
 from fieldsense.streams.video import Video, writing_video
 from fieldsense.workflows.motion.load import open_model
-from fieldsense.workflows.prediction import Prediction, until_broken
+from fieldsense.workflows.prediction import Prediction, claim_out, remove_stale, until_broken
 
 _OVERLAY = "overlay.mp4"
 _USUAL_RATE = 15
@@ -72,13 +72,8 @@ def _sequences(source: Path) -> dict[str, Path]:
 
 
 def _claim(out: Path, name: str, overlays: bool, force: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    # Even with `force`: predictions among labels would be trained on as if they were true.
     folder = out / name
-    has_frames = any(any(image_files(folder / inner)) for inner in ("", "rgb", TRIPLE["rgb"]))
-    if has_frames or (out.resolve().name in SPLITS and (out.resolve().parent / "dataset.yaml").is_file()):
-        raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
+    claim_out(out, [folder], [folder / inner for inner in ("", "rgb", TRIPLE["rgb"])])
     for path in (*image_files(folder / "motion"), *image_files(folder / "labels")):
         claim(path, force)
     if overlays:
@@ -139,7 +134,5 @@ def _write(
                 rate = Video(film_of).rate if not show and film_of.is_file() else _USUAL_RATE
                 show = show or stack.enter_context(writing_video(folder / _OVERLAY, step.seen.size, rate))
                 show(show_moving(step.seen.observation.rgb, result.moving))
-    # Those of an earlier, longer input would pass for this one's.
-    for path in (*image_files(folder / "motion"), *image_files(folder / "labels")) if written else ():
-        if path.stem not in written and is_ours(path):
-            path.unlink()
+    if written:
+        remove_stale([folder / "motion", folder / "labels"], written)

@@ -12,6 +12,7 @@ from fieldsense.errors import InputError
 from fieldsense.metrics.evaluation import Evaluation
 from fieldsense.runtime.folder import History
 from fieldsense.scoring.segmentation import Examiner
+from fieldsense.workflows.options import scored_split
 from fieldsense.workflows.segmentation.load import chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
@@ -53,10 +54,7 @@ def open_examiner(
             f"{model} learnt from files of {data.derived[-1].name}, which {data.root} would have to compute. "
             f"Write them with `fieldsense prepare --sensors {','.join(data.inputs)}`, and give the result."
         )
-    present = [name for name in ("test", "val") if name in data.splits]
-    split = split or next(filter(data.frames, present), next(iter(present), None))
-    if split is None:
-        raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
+    split = split or scored_split(data.root, data.splits, data.frames)
     frames = data.frames(split)
     for note in data.skipped(split).notes:
         log.warning(note)

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fieldsense.datasets.description import Description, enclosing_description
-from fieldsense.datasets.layout import SPLITS
-from fieldsense.datasets.public import Public, among_public_files
+from fieldsense.datasets.public import Public
 from fieldsense.datasets.public.frames import public_frames
 from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
@@ -25,7 +24,7 @@ from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
-from fieldsense.workflows.prediction import Prediction, until_broken
+from fieldsense.workflows.prediction import Prediction, claim_out, until_broken
 from fieldsense.workflows.segmentation.load import check_enough, chosen_sensors, open_model
 
 log = logging.getLogger(__name__)
@@ -159,15 +158,8 @@ def _blame(frame: RawFrame, error: InputError) -> str:
 
 
 def _claim(out: Path, folders: Sequence[Path], source: Path, sensors: Sequence[str], force: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    # Even with `force`: predictions among labels would be trained on as if they were true.
-    splits = [place for place in (out.absolute(), out.resolve()) if place.name in SPLITS and place.is_dir()]
-    in_split = any((place.parent / "dataset.yaml").is_file() for place in splits)
-    in_public = any(among_public_files(folder) for folder in folders)
-    has_frames = any(any(image_files(out / sensor)) for sensor in sensors)
-    if in_split or in_public or has_frames or source.resolve() in [folder.resolve() for folder in folders]:
-        raise InputError(f"{out} holds a data set's own frames or labels. Give --out another folder.")
+    overwritten = [folder for folder in folders if folder.resolve() == source.resolve()]
+    claim_out(out, folders, [*(out / sensor for sensor in sensors), *overwritten])
     for folder in folders:
         for path in image_files(folder):
             claim(path, force)

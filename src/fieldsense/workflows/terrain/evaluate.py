@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from fieldsense.datasets.layout import SPLITS
 from fieldsense.datasets.terrain.layout import TerrainData
 from fieldsense.datasets.terrain.noise import noise_files
 from fieldsense.datasets.terrain.stretches import read_split
@@ -14,6 +15,7 @@ from fieldsense.metrics.terrain import TerrainEvaluation
 from fieldsense.runtime.folder import History
 from fieldsense.scoring.terrain import Listener
 from fieldsense.streams.folders import audio_files
+from fieldsense.workflows.options import scored_split
 from fieldsense.workflows.terrain.load import load
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ def evaluate(
             log.warning(
                 "%s trained against %s, so the table will flatter it. Give other recordings.", model, noise
             )
-    split = scored_split(data, split)
+    split = heard_split(data, split)
     listener = Listener(classifier, read_split(data, split, classifier.classes, classifier.manifest.clip_s))
     evaluation, answers = listener.evaluate(str(model), data, split)
     if degradations:
@@ -49,7 +51,5 @@ def evaluate(
     return evaluation, partial(listener.report, evaluation, answers)
 
 
-def scored_split(data: TerrainData, asked: str | None) -> str:
-    if split := asked or next((name for name in ("test", "val") if audio_files(data.root / name)), None):
-        return split
-    raise InputError(f"{data.root} has no test or val split. Add one, or score --split train.")
+def heard_split(data: TerrainData, asked: str | None) -> str:
+    return asked or scored_split(data.root, [name for name in SPLITS if audio_files(data.root / name)])

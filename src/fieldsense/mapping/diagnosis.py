@@ -1,0 +1,119 @@
+"""Which way of reading the poses, and which camera, make pairs of frames agree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from fieldsense.geometry.camera import Camera
+from fieldsense.geometry.conventions import Convention
+from fieldsense.geometry.poses import Pose, inverse
+from fieldsense.mapping.features import Floats, dot, dot_px, match
+from fieldsense.mapping.triangulation import best_nearness, lines, misses
+from fieldsense.mapping.views import View
+
+_SURE = 24
+_SOUND_DOTS, _BETTER = 0.6, 0.7
+"""A change is proposed when the error is above the first, and the change leaves at most this share of it."""
+_UNITS = 0.001, 0.01, 0.1, 10, 100, 1000
+
+
+class Pair(NamedTuple):
+    """Two views, cut down to the features that their images alone show to be the same, in one order."""
+
+    first: View
+    second: View
+
+    @classmethod
+    def of(cls, first: View, second: View) -> Self | None:
+        own, other = match(first.described, second.described)
+        if len(own) < _SURE:
+            return None
+        assert first.camera.size
+        ideal = [v.rays[at] * (v.camera.fx, v.camera.fy) for v, at in ((first, own), (second, other))]
+        _, mask = cv2.findFundamentalMat(ideal[0], ideal[1], cv2.USAC_FAST, dot_px(first.camera.size))
+        if mask is None or (agree := mask.ravel() > 0).sum() < max(_SURE, len(own) / 3):
+            return None
+        return cls(_only(first, own[agree]), _only(second, other[agree]))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to take the poses and the camera. `zoom` is a factor on the focal lengths."""
+
+    poses: Convention
+    zoom: float = 1
+    centred: bool = False
+
+    def camera(self, given: Camera) -> Camera:
+        assert given.size
+        centre = {"cx": (given.size[0] - 1) / 2, "cy": (given.size[1] - 1) / 2} if self.centred else {}
+        return given.model_copy(update={"fx": self.zoom * given.fx, "fy": self.zoom * given.fy, **centre})
+
+
+class Diagnosis:
+    """The pairs' poses were read as `given` says."""
+
+    def __init__(self, pairs: Sequence[Pair], given: Convention) -> None:
+        self._pairs, self.given = pairs, Reading(given)
+
+    def error(self, reading: Reading) -> float:
+        """The usual reprojection error, in dots."""
+        errors = []
+        for pair, (rays, others, motion) in zip(self._pairs, self._read(reading), strict=True):
+            missed = np.linalg.norm(misses(rays, pair.first.depth_m, others, motion), axis=1)
+            errors.append(np.median(missed) / dot(reading.camera(pair.first.camera)))
+        # A mean, since a mistake may show only where the path bends. Stray poses are left out of it.
+        return float(np.mean(np.sort(errors)[: round(0.8 * len(errors))]))
+
+    def reach_m(self) -> float | None:
+        """The usual distance to what the frames show. None if they have neither depth nor parallax."""
+        depths_m = []
+        for pair, (rays, others, motion) in zip(self._pairs, self._read(self.given), strict=True):
+            if (measured := pair.first.depth_m[pair.first.depth_m > 0]).size:
+                depths_m.append(np.median(measured))
+            elif nearness := np.median(best_nearness(*lines(rays, others, motion))):
+                depths_m.append(1 / nearness)
+        return float(np.median(depths_m)) if depths_m else None
+
+    def best(self, any_camera: bool = False) -> Reading:
+        """The given reading, unless another fits clearly better. `any_camera`: the given one is a guess."""
+        best = self.given
+        for _ in range(3):  # one mistake may hide another
+            if (error := self.error(best)) < _SOUND_DOTS and not any_camera:
+                break
+            changed = min((min(kind, key=self.error) for kind in self._changes(best)), key=self.error)
+            if self.error(changed) >= error * (1 if any_camera and changed.poses == best.poses else _BETTER):
+                break
+            best = changed
+        return best
+
+    def _changes(self, reading: Reading) -> list[list[Reading]]:
+        poses = reading.poses
+        kinds = [
+            [replace(reading, poses=other) for other in Convention.every(poses.scale)],
+            [self._zoomed(reading, centred) for centred in (False, True)],
+        ]
+        if any(pair.first.depth_m.any() for pair in self._pairs):  # only depth tells the scale
+            factors = [*_UNITS, *np.geomspace(0.2, 5, 33).tolist()]
+            scales = [float(f"{poses.scale * factor:.3g}") for factor in factors]
+            kinds.append([replace(reading, poses=poses.model_copy(update={"scale": s})) for s in scales])
+        return kinds
+
+    def _zoomed(self, reading: Reading, centred: bool) -> Reading:
+        for reach in 4, 1.26, 1.04:
+            zooms = reading.zoom * np.geomspace(1 / reach, reach, 13)
+            reading = min((Reading(reading.poses, zoom, centred) for zoom in zooms.tolist()), key=self.error)
+        return reading
+
+    def _read(self, reading: Reading) -> Iterator[tuple[Floats, Floats, Pose]]:
+        for pair in self._pairs:
+            first, second = (reading.poses.read(self.given.poses.write(v.world_from_camera)) for v in pair)
+            rays = [reading.camera(view.camera).rays(view.features.pixels) for view in pair]
+            yield rays[0], rays[1], inverse(second) @ first
+
+
+def _only(view: View, kept: np.ndarray) -> View:
+    return replace(view, features=view.features.only(kept), depth_m=view.depth_m[kept])

@@ -1,0 +1,25 @@
+"""Opening a localisation model."""
+
+from pathlib import Path
+
+from fieldsense.engines.graph import Graph
+from fieldsense.geometry.camera import Camera
+from fieldsense.mapping.atlas import Atlas
+from fieldsense.runtime.choice import choose
+from fieldsense.runtime.folder import MAP, manifest_of
+from fieldsense.runtime.localization.base import Localizer
+from fieldsense.runtime.localization.mapped import MapLocalizer
+from fieldsense.runtime.localization.regression import Regressor
+from fieldsense.runtime.manifest import LocalizationManifest
+
+
+def load(model: Path | str, engine: str | None, threads: int | None, camera: Camera | None) -> Localizer:
+    folder = Path(model)
+    manifest = manifest_of(LocalizationManifest, folder)
+    return localizer(manifest, Graph(folder, choose(folder, manifest, engine), threads), camera)
+
+
+def localizer(manifest: LocalizationManifest, graph: Graph, camera: Camera | None = None) -> Localizer:
+    if manifest.regression:
+        return Regressor(manifest, graph, camera)
+    return MapLocalizer(manifest, graph, Atlas.load(graph.folder / MAP), camera)

@@ -16,7 +16,7 @@ def inner_blocks(runs: Sequence[Sequence[Shot]], share: float) -> set[Shot]:
     usual = min(max(math.ceil(wanted / _BLOCKS), 2 if wanted > 3 else 1), _LONGEST)
     for length in range(usual, 0, -1):
         starts = [(run, start) for run in runs for start in range(1, len(run) - length)]
-        if 3 * len(starts) >= len(shots):  # or else a few long runs would stand for all
+        if 4 * len(starts) >= len(shots):  # or else a few long runs would stand for all
             blocks = spread(starts, round(wanted / length))
             return {shot for run, start in blocks for shot in run[start : start + length]}
     return set(spread(shots, wanted))

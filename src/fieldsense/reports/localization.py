@@ -15,8 +15,9 @@ from fieldsense.runtime.manifest import LocalizationManifest
 
 _CURVES = (
     Curve("loss", "Loss"),
-    Curve("median_m", "Validation median error (cm)", 100),
-    Curve("median_deg", "Validation median turn (°)"),
+    Curve("median_m", "Median error (cm)", 100),
+    Curve("median_deg", "Median turn (°)"),
+    Curve("rpe_m", "Error of motion (cm)", 100),
     Curve("lr", "Learning rate"),
 )
 

@@ -17,6 +17,8 @@ from fieldsense.networks.cmode import CMoDE
 from fieldsense.networks.fast import LARGE, Fast
 from fieldsense.networks.late import Late
 from fieldsense.networks.lfc import LateFusedConvolution
+from fieldsense.networks.localization import vlocnet
+from fieldsense.networks.localization.places import PlaceNetwork
 from fieldsense.networks.motion.base import MotionNetwork
 from fieldsense.networks.motion.fast import FastMotion
 from fieldsense.networks.motion.smsnet import PLUS_PLUS, SMSnet
@@ -148,6 +150,13 @@ MOTION: dict[str, Callable[..., MotionNetwork]] = {
     "fast": FastMotion,
     "smsnet": SMSnet,
     "smsnet++": partial(SMSnet, **PLUS_PLUS),
+}
+
+
+LOCALIZATION: dict[str, Callable[..., Any]] = {
+    "fast": PlaceNetwork,
+    "vlocnet": vlocnet.VLocNet,
+    "vlocnet++": partial(vlocnet.VLocNet, **vlocnet.PLUS_PLUS),
 }
 
 

@@ -156,14 +156,14 @@ class MotionManifest(Manifest):
 class Regression(Record):
     """What a pose regressor needs. `view` is the pinhole camera whose frames its graph reads.
 
-    The graph's positions are about `origin`. `memory` has the shapes of what it carries between frames.
+    The graph gives `poses`, the global one about `origin`, and carries `memory` numbers between frames.
     `step_m` and `step_rad` are how far its two streams usually disagreed on validation data.
     """
 
     view: Camera
     origin: tuple[float, float, float]
-    outputs: tuple[Literal["pose", "motion", "labels"], ...] = Field(min_length=1)
-    memory: dict[str, tuple[Annotated[int, Field(gt=0, le=4096)], ...]] = {}
+    poses: tuple[Literal["pose", "odometry"], ...] = Field(min_length=1)
+    memory: int = Field(default=0, ge=0, le=10**9)
     step_m: PositiveFloat = 1
     step_rad: PositiveFloat = 1
 

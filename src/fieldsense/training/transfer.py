@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fieldsense.errors import InputError
-from fieldsense.networks.registry import MOTION, TERRAIN, build, build_from
+from fieldsense.networks.registry import LOCALIZATION, MOTION, TERRAIN, build, build_from
 from fieldsense.runtime.folder import WEIGHTS, read_manifest
 from fieldsense.runtime.manifest import Manifest, SegmentationManifest
 from fieldsense.training.pruning.layers import fit_shapes
@@ -64,8 +64,8 @@ def _build(manifest: Manifest, classes: int, options: dict[str, Any]) -> nn.Modu
         return build(
             name, [sensor.name for sensor in manifest.streams], classes, **options | {"pretrained": False}
         )
-    if manifest.task == "motion":
-        return build_from(MOTION, name, classes * bool(manifest.classes), **options)
+    if kinds := {"motion": MOTION, "localization": LOCALIZATION}.get(manifest.task):
+        return build_from(kinds, name, classes * bool(manifest.classes), **options)
     return build_from(TERRAIN, name, 1 + classes, **options)  # the first output is for no terrain
 
 

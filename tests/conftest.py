@@ -2,7 +2,8 @@ import os
 
 import pytest
 from hypothesis import settings
-from tiny import QUICK, make_dataset
+from tiny import QUICK, make_dataset, on_one_engine
+from tiny_map import QUICK_MAP, make_passes
 from tiny_motion import QUICK_MOTION, make_sequences
 from tiny_sounds import QUICK_SOUND, make_sounds
 
@@ -58,4 +59,18 @@ def watching(sequences, tmp_path_factory):
     """The folder of a `fast` motion model with classes. Shared: copy it before changing it."""
     out = tmp_path_factory.mktemp("runs") / "watching"
     fieldsense.train(sequences, out, steps=150, config=QUICK_MOTION)
+    return out
+
+
+@pytest.fixture(scope="session")
+def passes(tmp_path_factory):
+    """Shared: copy it before changing it."""
+    return make_passes(tmp_path_factory.mktemp("data") / "passes")
+
+
+@pytest.fixture(scope="session")
+def mapped(passes, tmp_path_factory):
+    """The folder of a `fast` localisation model. Shared: copy it before changing it."""
+    out = tmp_path_factory.mktemp("runs") / "mapped"
+    on_one_engine(fieldsense.train, passes, out, config=QUICK_MAP)
     return out

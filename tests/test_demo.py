@@ -1,11 +1,12 @@
 from functools import partial
 
 from tiny import QUICK, on_one_engine
+from tiny_map import QUICK_MAP
 from tiny_motion import QUICK_MOTION
 from tiny_sounds import QUICK_SOUND
 
 import fieldsense
-from fieldsense.datasets.world import write_motion, write_segmentation, write_terrain
+from fieldsense.datasets.world import write_localization, write_motion, write_segmentation, write_terrain
 from fieldsense.metrics.evaluation import SYNTHETIC
 
 
@@ -51,3 +52,16 @@ def test_the_motion_demo_drives_past_carts(tmp_path, monkeypatch):
     assert evaluation.static_iou > 0.5
     assert SYNTHETIC in (tmp_path / "report.html").read_text()
     assert (tmp_path / "predictions/test-000/overlay.mp4").stat().st_size
+
+
+def test_the_localization_demo_finds_another_pass_over_the_trail(tmp_path, monkeypatch):
+    small = partial(write_localization, passes={"train": 2, "test": 1}, size=(192, 144), frames=5)
+    monkeypatch.setattr("fieldsense.workflows.demo.write_localization", small)
+    monkeypatch.setattr(
+        "fieldsense.workflows.demo.train",
+        lambda *paths, **_: on_one_engine(fieldsense.train, *paths, config=QUICK_MAP),
+    )
+    evaluation = fieldsense.demo("localization", tmp_path)
+    assert evaluation.scores.median_m < 0.1
+    assert SYNTHETIC in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "predictions/test-00/poses.txt").stat().st_size

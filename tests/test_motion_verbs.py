@@ -1,13 +1,11 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tiny import on_one_engine
+from tiny import on_one_engine, without_pytorch
 from tiny_motion import QUICK_MOTION, WALL_M, scene
 from typer.testing import CliRunner
 
@@ -108,11 +106,7 @@ def test_predict_takes_a_video_and_needs_no_pytorch(watching, tmp_path):
     with writing_video(tmp_path / "drive.mp4", (384, 256), 10) as add:
         for rgb, *_ in FRAMES:
             add(rgb)
-    code = "import sys, fieldsense as f; f.predict(*sys.argv[1:]); print({'torch', 'scipy'} & {*sys.modules})"
-    run = subprocess.run(
-        [sys.executable, "-c", code, watching, tmp_path / "drive.mp4", tmp_path], capture_output=True
-    )
-    assert run.stdout.strip() == b"set()"
+    assert without_pytorch("predict", watching, tmp_path / "drive.mp4", tmp_path)
     assert iou(mask(tmp_path / "drive/motion/000004.png")[2::4, 2::4] == 1, FRAMES[4][1]) > 0.6
 
 

@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import subprocess
 import sys
 import tracemalloc
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from tiny import on_one_engine
+from tiny import on_one_engine, without_pytorch
 from tiny_sounds import QUICK_SOUND, RATE, SMALL_PUBLISHED, record, rolling
 from typer.testing import CliRunner
 
@@ -212,11 +211,7 @@ def test_bench_times_every_sound_engine(recurrent):
 
 
 def test_a_model_runs_without_pytorch(listening, sounds, tmp_path):
-    code = "import sys, fieldsense as f; f.predict(*sys.argv[1:]); print({'torch', 'scipy'} & {*sys.modules})"
-    run = subprocess.run(
-        [sys.executable, "-c", code, listening, sounds / "test", tmp_path], capture_output=True
-    )
-    assert run.stdout.strip() == b"set()"
+    assert without_pytorch("predict", listening, sounds / "test", tmp_path)
 
 
 def test_fine_tuning_carries_classes_over_by_name_and_never_reads_test(listening, sounds, tmp_path):

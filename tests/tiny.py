@@ -1,6 +1,8 @@
 """A tiny data set in the real layout, which any working network learns in a few steps."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -69,6 +71,14 @@ def on_one_engine(verb, *arguments, **options):
     trials = {"onnxruntime-fp32": Trial(loss=0, agreement=1, ms=1, kept=True)}
     with patch("fieldsense.training.job.try_variants", return_value=trials):
         return verb(*arguments, **options)
+
+
+def without_pytorch(verb: str, *arguments) -> bool:
+    """Whether a verb runs in a process that loads nothing of the training extra."""
+    code = f"import sys, fieldsense; fieldsense.{verb}(*sys.argv[1:])"
+    code += "; print({'torch', 'scipy'} & {*sys.modules})"
+    run = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True)
+    return run.stdout.strip() == b"set()"
 
 
 def real_data(name: str) -> Path:

@@ -74,7 +74,10 @@ class Atlas:
         return -(index @ (look - mean))
 
     def near(self, pose: Pose, reach_m: float, count: int) -> Indices:
-        return least(separation(self.poses, pose, reach_m), count)
+        """At most `count` views, and none that can hardly share anything with the nearest."""
+        apart = separation(self.poses, pose, reach_m)
+        views = least(apart, count)
+        return views[apart[views] < apart[views[0]] + 1]
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         """With only these views."""

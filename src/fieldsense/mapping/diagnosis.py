@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
+import poselib
 
 from fieldsense.geometry.camera import Camera
 from fieldsense.geometry.conventions import Convention
@@ -33,8 +33,13 @@ class Pair(NamedTuple):
             return None
         assert first.camera.size
         ideal = [v.rays[at] * (v.camera.fx, v.camera.fy) for v, at in ((first, own), (second, other))]
-        _, mask = cv2.findFundamentalMat(ideal[0], ideal[1], cv2.USAC_FAST, dot_px(first.camera.size))
-        if mask is None or (agree := mask.ravel() > 0).sum() < max(_SURE, len(own) / 3):
+        search = {
+            "max_epipolar_error": dot_px(first.camera.size),
+            "min_iterations": 50,
+            "max_iterations": 2000,
+        }
+        agree = np.array(poselib.estimate_fundamental(*ideal, search)[1]["inliers"], bool)
+        if agree.sum() < max(_SURE, len(own) / 3):
             return None
         return cls(_only(first, own[agree]), _only(second, other[agree]))
 

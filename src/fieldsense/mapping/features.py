@@ -33,7 +33,7 @@ class Features:
     """(N, 2) pixels, and (N, D) descriptors of unit length."""
 
     pixels: Floats
-    descriptors: Floats
+    descriptors: NDArray[Any]
 
     def only(self, kept: NDArray[Any]) -> Self:
         return type(self)(self.pixels[kept], self.descriptors[kept])
@@ -85,10 +85,10 @@ def follow(start: Grey, now: Grey, pixels: Floats, guesses: Floats) -> tuple[Flo
         start, now, pixels, guesses.copy(), maxLevel=levels, **_FOLLOWING
     )
     # From beside the answer, or a featureless patch would pass by staying put.
-    back = pixels + 2 * _ROUND_TRIP_PX
-    back, again, _ = cv2.calcOpticalFlowPyrLK(now, start, there, back, maxLevel=1, **_FOLLOWING)
+    beside = pixels + 2 * _ROUND_TRIP_PX
+    back, again, _ = cv2.calcOpticalFlowPyrLK(now, start, there, beside, maxLevel=1, **_FOLLOWING)
     returned = np.linalg.norm(np.subtract(back, pixels), axis=1) < _ROUND_TRIP_PX
-    return np.asarray(there, np.float32), (found & again)[:, 0].astype(bool) & returned
+    return np.asarray(there, np.float32), np.logical_and(found, again)[:, 0] & returned
 
 
 def dot(camera: Camera) -> float:

@@ -8,7 +8,7 @@ from fieldsense.mapping.atlas import Atlas, least, separation
 from fieldsense.mapping.features import Floats, Indices, match
 from fieldsense.mapping.solving import Fix, Sightings, solve
 
-_NEAR, _ALIKE = 10, 10
+_NEAR, _ALIKE, _ROUNDS = 12, 8, 3
 _ELSEWHERE, _RIVAL = 0.3, 0.75
 """A frame is ambiguous if a pose this far from the best has this share of its support."""
 
@@ -25,16 +25,20 @@ class Search(NamedTuple):
     def near(self, guess: Fix) -> Fix | None:
         return self.among(self.atlas.near(guess.world_from_camera, guess.reach_m, _NEAR))
 
-    def anywhere(self, unlikeness: Floats) -> Fix | None:
+    def anywhere(self, look: Floats) -> Fix | None:
         """None too if two places fit about equally well, as twin corridors do."""
-        alike = least(unlikeness, _ALIKE)
-        if not (fix := self._settled(alike)):
-            return None
-        others = np.setdiff1d(alike, self.atlas.view_of(fix.agreeing.points))
-        rival = self._settled(others, fix)
-        if not rival or min(rival.support, fix.support) < _RIVAL * max(rival.support, fix.support):
-            return rival if rival and rival.support > fix.support else fix
-        return None
+        left, places = least(self.atlas.unlikeness(look), _ROUNDS * _ALIKE), list[Fix]()
+        for _ in range(_ROUNDS):
+            if not (first := self.among(left[:_ALIKE])):
+                break
+            # Views that look alike give a first pose, and those that lie nearest to it a better one.
+            if all(_apart(first, place) for place in places):
+                fix = self.near(first) or first
+                places += [fix] * all(_apart(fix, place) for place in places)
+            left = left[~np.isin(left, self.atlas.view_of(first.agreeing.points))]
+        most = max((fix.support for fix in places), default=0)
+        best = [fix for fix in places if fix.support >= _RIVAL * most]
+        return best[0] if len(best) == 1 else None
 
     def among(self, views: Indices) -> Fix | None:
         if not len(views):
@@ -43,14 +47,6 @@ class Search(NamedTuple):
         return solve(
             self.atlas, self.rays, Sightings(*map(np.concatenate, zip(*seen, strict=True))), self.dot
         )
-
-    def _settled(self, views: Indices, away_from: Fix | None = None) -> Fix | None:
-        """Views that look alike give a first pose, and those that lie nearest to it a better one."""
-        first = self.among(views)
-        if not first or (away_from and not _apart(first, away_from)):
-            return None
-        fix = self.near(first) or first
-        return None if away_from and not _apart(fix, away_from) else fix
 
     def _matches(self, view: int) -> Sightings:
         if view not in self.matched:

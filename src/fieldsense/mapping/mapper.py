@@ -16,7 +16,7 @@ from fieldsense.streams.parallel import map_ahead
 SPACING = 0.02
 """The least `separation` of two mapped views: about a degree."""
 _WIDTH = 64
-_PARTNERS, _LEAST_BASELINE = 14, 0.02
+_PARTNERS, _LEAST_BASELINE = 16, 0.02
 _MEASURED = 0.5
 """A view with depth for this share of its features needs no more of them."""
 

@@ -12,13 +12,15 @@ from fieldsense.geometry.poses import Pose
 from fieldsense.mapping.atlas import Atlas, separation
 from fieldsense.mapping.features import Floats, Indices
 
-_AGREES_DOTS, _NOISE_DOTS = 6, 1.5
+_AGREES_DOTS, _NOISE_DOTS = 9, 1.5
 _TRIED_MATCHES = 300
 _LEAST_SUPPORT = 16
 _LOOSEST = 0.03
 """No pose is given whose position is less certain than this share of the distance to what it sees."""
-_DRIFT = 2e-4
+_DRIFT = 1e-3
 """The variance of the difference between two mapping poses' errors, for each unit of their separation."""
+_INHERITED = 1.5
+"""The deviation that every answer has from the map's poses, in units of their usual error."""
 _PINHOLE = poselib.Camera("SIMPLE_PINHOLE", [1, 0, 0], 1, 1)
 
 
@@ -68,7 +70,7 @@ def solve(atlas: Atlas, rays: Floats, seen: Sightings, dot: float) -> Fix | None
     noise = np.linalg.inv(information)[:, :3, :3].trace(axis1=1, axis2=2)
     weights = _kriging(atlas.poses[used], rough, reach_m, noise)
     step = weights @ steps
-    spread = own + ((steps - step).T * weights) @ (steps - step) + np.eye(6) * atlas.error**2
+    spread = own + ((steps - step).T * weights) @ (steps - step) + np.eye(6) * (_INHERITED * atlas.error) ** 2
     to_world = np.kron(np.diag([reach_m, 1]), turn.T)
     return Fix(
         rough @ _moved(step, reach_m), to_world @ spread @ to_world.T, seen.only(agree), support, reach_m
@@ -94,7 +96,8 @@ def _fit_each(rays: Floats, points: Floats, starts: Indices, noise: float) -> tu
     rows = [[-near, zero, u * near, u * v, -1 - u * u, v], [zero, -near, v * near, 1 + v * v, -u * v, -u]]
     slopes, misses = np.array(rows).transpose(2, 0, 1) / noise, (rays - np.column_stack([u, v])) / noise
     squares, pulls = slopes.mT @ slopes, np.einsum("nij,ni->nj", slopes, misses)
-    counts, steps = np.diff(starts, append=len(u)), np.zeros((len(starts), 6))
+    counts = np.diff(starts, append=len(u))
+    steps: Floats = np.zeros((len(starts), 6))
     for _ in range(3):  # Cauchy weights, on a model that is as good as linear this close
         left = misses - np.einsum("nij,nj->ni", slopes, steps.repeat(counts, axis=0))
         trust = 1 / (1 + np.square(left).sum(axis=1, keepdims=True))

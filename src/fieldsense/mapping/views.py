@@ -1,8 +1,9 @@
 """Posed frames as mapping sees them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,8 +12,7 @@ from fieldsense.geometry.poses import Pose
 from fieldsense.mapping.atlas import LEVELS
 from fieldsense.mapping.features import Features, Floats, detect, evened, unit
 
-_EDGE = 0.1
-"""Depth that varies by more than this share around a feature may belong to either side of an edge."""
+_BESIDE_PX = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,10 @@ class View:
         """Without the features that lie on or beside `movable` pixels."""
         features = detect(evened(rgb))
         if movable is not None:
-            features = features.only(~_around(movable, features.pixels, 3).any(axis=1))
-        if depth_m is None:
-            return cls(name, world_from_camera, camera, features, np.zeros(len(features.pixels)))
-        near = _around(depth_m, features.pixels, 1)
-        flat = np.abs(near - near[:, 4:5]).max(axis=1, where=near > 0, initial=0) <= _EDGE * near[:, 4]
-        return cls(name, world_from_camera, camera, features, near[:, 4] * flat)
+            grown = cv2.dilate(movable.view(np.uint8), np.ones((2 * _BESIDE_PX + 1,) * 2))
+            features = features.only(_at(grown, features.pixels) == 0)
+        own_m = np.zeros(len(features.pixels)) if depth_m is None else _at(depth_m, features.pixels)
+        return cls(name, world_from_camera, camera, features, own_m)
 
     @property
     def rays(self) -> Floats:
@@ -59,8 +57,6 @@ class View:
         return replace(self, features=replace(self.features, descriptors=levels))
 
 
-def _around(values: NDArray[np.generic], pixels: Floats, reach: int) -> NDArray[np.float32]:
-    """(N, 9): at each pixel, which is the fifth, and `reach` from it each way."""
-    steps = reach * (np.indices((3, 3)).reshape(2, 9).T - 1)
-    places = (np.rint(pixels).astype(int)[:, None] + steps).clip(0, np.subtract(values.shape[1::-1], 1))
-    return values[places[..., 1], places[..., 0]].astype(np.float32)
+def _at(values: NDArray[Any], pixels: Floats) -> NDArray[Any]:
+    columns, rows = np.rint(pixels).astype(int).clip(0, np.subtract(values.shape[1::-1], 1)).T
+    return values[rows, columns]

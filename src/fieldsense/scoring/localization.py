@@ -61,7 +61,7 @@ class Navigator:
             self._answers(answer or self._located, labelled), sum(map(len, self._runs)), "Scoring"
         )
         found = iter(list(answers))
-        return [_track(run, [next(found) for _ in run]) for run in self._runs]
+        return [track_of(run, [next(found) for _ in run]) for run in self._runs]
 
     def evaluate(self, model: str, split: str, degradations: bool) -> LocalizationEvaluation:
         classes, times_s = len(self.model.classes), []
@@ -123,14 +123,15 @@ class Navigator:
 
     def _retrieved(self, frame: Frame) -> Location:
         assert isinstance(self.model, MapLocalizer)
-        return Location("found", self.model.atlas.poses[self.model.unlikeness(frame.rgb).argmin()])
+        atlas = self.model.atlas
+        return Location("found", atlas.poses[atlas.unlikeness(self.model.look(frame.rgb)).argmin()])
 
     def _spoilt(self, name: str) -> Answer:
         rng = np.random.default_rng(0)
         return lambda frame: self._located(replace(frame, rgb=degrade(frame.rgb, RGB, name, _STRENGTH, rng)))
 
 
-def _track(run: Sequence[Shot], found: Sequence[Location]) -> Track:
+def track_of(run: Sequence[Shot], found: Sequence[Location]) -> Track:
     return Track(
         sequence=run[0].sequence,
         names=[shot.name for shot in run],

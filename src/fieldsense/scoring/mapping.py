@@ -92,7 +92,8 @@ class Surveyor:
         limit_px = self._px * self._limit
         if lines and after <= limit_px / 3:
             depth = " Or else the depth's scale is wrong." * (best.poses.scale != given.poses.scale)
-            grave = before > limit_px / 3 or (best.poses != given.poses and before > 2 * after)
+            clear = before > 2 * after and (best.poses != given.poses or before > limit_px / 8)
+            grave = clear or before > limit_px / 3
             (found.errors if grave else found.warnings).append(
                 f"The poses and the camera miss the images by {before:.1f} px, and by {after:.1f} with "
                 f"this in {description.path}: {' and '.join(f'`{line}`' for line in lines)}.{depth}"
@@ -146,9 +147,9 @@ class Surveyor:
         """Frames from all over, each with the farthest of a few later ones that it can be matched to."""
 
         def paired(index: int) -> Pair | None:
-            later = (self._probe(index + stride) for stride in _STRIDES if index + stride < len(self.shots))
-            first = self._probe(index)
-            pairs = (Pair.of(first, second) for second in later if first and second)
+            first, later = self._probe(index), [index + n for n in _STRIDES if index + n < len(self.shots)]
+            own = (self._probe(at) for at in later if self.shots[at].sequence == self.shots[index].sequence)
+            pairs = (Pair.of(first, second) for second in own if first and second)
             return next(filter(None, pairs), None)
 
         return list(filter(None, map_ahead(paired, self._probed, cores())))
@@ -166,6 +167,11 @@ class Surveyor:
                 f"Left out, as their poses contradict the images: {some(names[view] for view in strays)}."
             )
         agreement = agreement.without(strays)
+        if jumps := agreement.pairs[~agreement.revisits & (agreement.errors > self._limit), 0].tolist():
+            found.warnings.append(
+                f"The poses jump, and the images do not, at {some(names[view] for view in jumps)}. "
+                "The map will jump there too."
+            )
         errors, pairs = agreement.errors[agreement.revisits], agreement.pairs[agreement.revisits]
         if len(errors) >= _LEAST_PAIRS:
             at = np.argsort(errors)[len(errors) * _SOME_REVISITS // 100]
@@ -219,7 +225,7 @@ class Surveyor:
     def _probe(self) -> Callable[[int], View | None]:
         def view(index: int) -> View | None:
             frame = self._frame(self.shots[index])
-            return frame and self._view(self.shots[index], frame)
+            return self._view(self.shots[index], frame) if frame else None
 
         return cache(view)
 

@@ -40,7 +40,7 @@ def movers(data: LocalizationData, folder: Path | None) -> Callable[[Frame], NDA
     if model and not models.any():
         raise InputError(
             f"No class of {folder} is known to move. Name some in {data.description.path}, "
-            f"as in `movable: [{model.classes[-1]}]`, or remove --from."
+            f"in both `classes` and `movable`, as in `movable: [{model.classes[-1]}]`. Or remove --from."
         )
 
     def movable(frame: Frame) -> NDArray[np.bool_] | None:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from fieldsense.datasets.world import write_motion, write_segmentation, write_terrain
+from fieldsense.datasets.world import write_localization, write_motion, write_segmentation, write_terrain
 from fieldsense.errors import InputError
 from fieldsense.formats.outputs import MARK, write_atomically
 from fieldsense.metrics.evaluation import Evaluation
+from fieldsense.metrics.localization import LocalizationEvaluation
 from fieldsense.metrics.motion import MotionEvaluation
 from fieldsense.metrics.terrain import TerrainEvaluation
 from fieldsense.workflows.evaluate import evaluate
@@ -27,12 +28,12 @@ class _World(NamedTuple):
     data: str
     model: str
     write: Callable[[Path], Path]
-    minutes: float
+    minutes: float | None
 
 
 def demo(
     task: str = "segmentation", out: Path | str = "fieldsense-demo", minutes: float | None = None
-) -> Evaluation | TerrainEvaluation | MotionEvaluation:
+) -> Evaluation | TerrainEvaluation | MotionEvaluation | LocalizationEvaluation:
     """Generate a data set, then train, evaluate and predict, all under `out`. Its scores are synthetic.
 
     A model that an earlier demo left there is used again.
@@ -41,6 +42,7 @@ def demo(
         "segmentation": _World("forest", "model", write_segmentation, 1.5),
         "terrain": _World("wheels", "terrain-model", write_terrain, 0.5),
         "motion": _World("carts", "motion-model", write_motion, 1.5),
+        "localization": _World("passes", "localization-model", write_localization, None),
     }
     if not (world := worlds.get(task)):
         raise InputError(f"There is no demo of {task}. Choose from: {', '.join(worlds)}.")
@@ -56,6 +58,6 @@ def demo(
     if not model.exists():
         train(data, model, minutes=minutes or world.minutes)
     evaluation = evaluate(model, data, report=report)
-    predict(model, data / "test", out / "predictions", overlays=task != "terrain")
+    predict(model, data / "test", out / "predictions", overlays=task in ("segmentation", "motion"))
     log.info("The predictions are in %s, and the report is %s", out / "predictions", report.resolve())
     return evaluation

@@ -31,6 +31,8 @@ class Location:
     """(6, 6), of the position and of turns about the world's axes, if the model can tell."""
     labels: NDArray[np.uint8] | None = None
     """Positions in the model's `classes`, if it has a semantic stream."""
+    landmarks: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 2), np.float32))
+    """(N, 2): the frame's pixels that agree with the map."""
     faults: Mapping[str, str] = field(default_factory=dict)
 
 

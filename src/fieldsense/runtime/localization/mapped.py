@@ -22,7 +22,7 @@ from fieldsense.sensors.spec import RGB
 
 OUTPUTS = ("look",)
 _LOOK_SIZE = 320, 240
-_STILL_HELD, _FARTHEST = 0.6, 0.08
+_STILL_HELD, _FARTHEST = 0.6, 0.12
 """Features are found anew once less than this share of them agree, or the view has changed by this much."""
 _FAIR_SUPPORT = 32
 """It has a quality of one half."""
@@ -50,9 +50,9 @@ class MapLocalizer(Localizer):
         super().__init__(manifest, graph, camera)
         self.atlas = atlas
 
-    def unlikeness(self, rgb: NDArray[np.uint8]) -> Floats:
-        """Of each mapped view."""
-        return self.atlas.unlikeness(self.graph(look_input(rgb), OUTPUTS)[0][0])
+    def look(self, rgb: NDArray[np.uint8]) -> Floats:
+        """What the place network makes of a frame."""
+        return self.graph(look_input(rgb), OUTPUTS)[0][0]
 
     def _locate(
         self, rgb: NDArray[np.uint8], camera: Camera | None, past: _Trail | None
@@ -70,17 +70,19 @@ class MapLocalizer(Localizer):
             guess = trail or past
             fix = search.near(guess.last) if guess else None
             if not (fix or trail):
-                fix, past = search.anywhere(self.unlikeness(rgb)), None  # it may have been carried here
+                fix, past = search.anywhere(self.look(rgb)), None  # it may have been carried here
             trail = _anchored(grey, features.pixels, fix) if fix else trail
         if not trail:
             return Location(), None
         pose, support = trail.last.world_from_camera, trail.last.support
+        held = trail.guesses[np.unique(trail.last.agreeing.features)]
         return Location(
             state="tracked" if past else "found",
             world_from_camera=pose.copy(),
             previous_from_current=inverse(past.last.world_from_camera) @ pose if past else None,
             quality=support / (support + _FAIR_SUPPORT),
             covariance=np.asarray(trail.last.covariance, float),
+            landmarks=((held + 0.5) * np.divide(frame, size_of(rgb)) - 0.5).astype(np.float32),
         ), trail
 
     def _followed(self, past: _Trail, grey: Grey, camera: Camera) -> _Trail | None:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,13 +24,14 @@ from fieldsense.mapping.mapper import SPACING
 from fieldsense.networks.registry import LOCALIZATION, build_from
 from fieldsense.reports.facts import model_facts
 from fieldsense.runtime.choice import choose
-from fieldsense.runtime.folder import MAP, History, read_manifest
+from fieldsense.runtime.folder import MAP, History, manifest_of, read_manifest
 from fieldsense.runtime.localization.mapped import OUTPUTS, MapLocalizer, look_input
 from fieldsense.runtime.manifest import Architecture, LocalizationManifest, Manifest, Mapped
 from fieldsense.scoring.localization import Navigator
 from fieldsense.scoring.mapping import Surveyor
 from fieldsense.scoring.movers import movers
 from fieldsense.sensors.sizes import size_text
+from fieldsense.streams.sequences import Shot
 from fieldsense.training.config import Config
 from fieldsense.training.job import Request
 from fieldsense.training.loop import Stage
@@ -67,42 +69,22 @@ class MappingTask:
     usual_outputs: tuple[str, ...] = OUTPUTS
 
     def __init__(self, request: Request, machine: Machine) -> None:
-        started, self._request, self._data = time.perf_counter(), request, LocalizationData(request.dataset)
-        self.config = config = request.config
-        if {*(request.sensors or ["rgb"])} - {"depth"} != {"rgb"}:
-            raise InputError("A map is made from rgb, or rgb and depth. Give one of those to --sensors.")
-        if config.recipe == "thesis":
-            raise InputError(
-                "The thesis has no recipe for `fast`. Add --model vlocnet++, or remove --recipe."
-            )
-        start = read_manifest(request.start) if request.start else None
-        earlier = start if isinstance(start, LocalizationManifest) else None
-        if earlier and not earlier.map:
-            raise InputError(
-                f"{request.start} is a {earlier.architecture.name} model. Remove --model, or --from."
-            )
-        data, runs = self._data, self._data.runs("train")
-        if request.sensors and "depth" not in request.sensors:
-            runs = [
-                [replace(shot, paths={k: p for k, p in shot.paths.items() if k != "depth"}) for shot in run]
-                for run in runs
-            ]
-        segmenter = None if earlier else request.start
-        size = request.size or (earlier and earlier.size)
-        surveyor = Surveyor(data, runs, size, movers(data, segmenter), config.max_error_px)
+        started, config, earlier = time.perf_counter(), request.config, _earlier_map(request)
+        self._request, self.config, self._data = request, config, LocalizationData(request.dataset)
+        data, runs = self._data, _mapping_runs(self._data, request.sensors)
+        size = request.size or (manifest_of(LocalizationManifest, earlier).size if earlier else None)
+        surveyor = Surveyor(
+            data, runs, size, movers(data, None if earlier else request.start), config.max_error_px
+        )
         surveyor.diagnose()
         surveyor.found.refuse()
 
         torch.manual_seed(request.seed)
         options = {"pretrained": config.weights or config.pretrained} | config.network
-        self.network: Any = (
-            load_network(request.start or "") if earlier else build_from(LOCALIZATION, "fast", **options)
-        )
+        self.network: Any = load_network(earlier) if earlier else build_from(LOCALIZATION, "fast", **options)
         self._module = _Look(self.network).eval()
         log.info("Mapping %d posed frames at %s.", len(surveyor.shots), size_text(surveyor.size))
-        made = surveyor.atlas(
-            config.spacing, self._look, Atlas.load(request.start / MAP) if earlier and request.start else None
-        )
+        made = surveyor.atlas(config.spacing, self._look, Atlas.load(earlier / MAP) if earlier else None)
         found = surveyor.found
         for warning in found.warnings:
             log.warning(warning)
@@ -110,16 +92,16 @@ class MappingTask:
         assert made
         self._atlas, self._shots = made
 
-        self._val_runs, self._val = (
-            (data.runs("val"), None) if "val" in data.splits else (runs, set_aside(runs))
-        )
+        self._val_runs = data.runs("val") if "val" in data.splits else runs
+        val = {*chain(*self._val_runs)} if "val" in data.splits else set_aside(runs)
+        self._val = [shot for shot in chain(*self._val_runs) if shot in val]
         # The map keeps every view. Only for validation does it do without those that are set aside.
         kept = np.ones(len(self._atlas.poses), bool)
-        kept[len(kept) - len(self._shots) :] = [shot not in (self._val or ()) for shot in self._shots]
+        kept[len(kept) - len(self._shots) :] = [shot not in val for shot in self._shots]
         self._held_out = self._atlas.only(kept) if kept.any() else self._atlas
-        val = [shot for run in self._val_runs for shot in run if self._val is None or shot in self._val]
         self.frames: dict[str, Sequence[str]] = {
-            split: [shot.title for shot in shots] for split, shots in (("train", self._shots), ("val", val))
+            split: [shot.title for shot in shots]
+            for split, shots in (("train", self._shots), ("val", self._val))
         }
         self.manifest = LocalizationManifest(
             architecture=Architecture(name="fast", options=self.network.options),
@@ -156,18 +138,39 @@ class MappingTask:
     def scores(self, graph: Graph) -> list[float]:
         """The share of the validation frames that are found, each by itself."""
         model = MapLocalizer(self.manifest, graph, self._held_out)
-        shots = [shot for run in self._val_runs for shot in run if self._val is None or shot in self._val]
-        alone = [[shot] for shot in spread(shots, self.config.check_frames)]
+        alone = [[shot] for shot in spread(self._val, self.config.check_frames)]
         return [
             float(np.mean([track.quality[0] > 0 for track in Navigator(model, self._data, alone).tracks()]))
         ]
 
     def finish(self, manifest: LocalizationManifest, folder: Path, history: History) -> tuple[Manifest, str]:
         model = MapLocalizer(manifest, Graph(folder, choose(folder, manifest)), self._held_out)
-        return Navigator(model, self._data, self._val_runs, self._val).validated(
+        return Navigator(model, self._data, self._val_runs, {*self._val}).validated(
             str(self._request.out), history
         )
 
     def _look(self, frame: Frame) -> NDArray[np.float32]:
         with torch.no_grad():
             return self._module(torch.tensor(look_input(frame.rgb)["frame"]))[0][0].numpy()
+
+
+def _earlier_map(request: Request) -> Path | None:
+    """The model whose map is added to. A segmentation model only says what can move."""
+    if request.config.recipe == "thesis":
+        raise InputError("The thesis has no recipe for `fast`. Add --model vlocnet++, or remove --recipe.")
+    start = read_manifest(request.start) if request.start else None
+    if not isinstance(start, LocalizationManifest):
+        return None
+    if not start.map:
+        raise InputError(f"{request.start} is a {start.architecture.name} model. Remove --model, or --from.")
+    return request.start
+
+
+def _mapping_runs(data: LocalizationData, sensors: Sequence[str] | None) -> list[list[Shot]]:
+    if {*(sensors or ["rgb"])} - {"depth"} != {"rgb"}:
+        raise InputError("A map is made from rgb, or rgb and depth. Give one of those to --sensors.")
+    unused = None if not sensors or "depth" in sensors else "depth"
+    return [
+        [replace(shot, paths={kind: at for kind, at in shot.paths.items() if kind != unused}) for shot in run]
+        for run in data.runs("train")
+    ]

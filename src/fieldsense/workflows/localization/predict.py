@@ -40,7 +40,7 @@ def predict(
     source, out = Path(source), Path(out)
     description = enclosing_description(source)
     localizer, sequences = (
-        load(model, engine, threads, description and description.camera),
+        load(model, engine, threads, description.camera if description else None),
         query_sequences(source),
     )
     folders = [out / name for name in sequences]
@@ -65,13 +65,13 @@ def _answers(
 ) -> Iterator[tuple[Shot, Location]]:
     """A frame that cannot be used is a gap."""
 
+    exif = description.exif if description else None
+
     def read(shot: Shot) -> tuple[Shot, NDArray[Any] | InputError]:
         if shot.pixels is not None:
             return shot, shot.pixels
         try:
-            return shot, turn_together({"rgb": decode(shot.paths["rgb"])}, description and description.exif)[
-                "rgb"
-            ]
+            return shot, turn_together({"rgb": decode(shot.paths["rgb"])}, exif)["rgb"]
         except InputError as error:
             return shot, error
 

@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from fieldsense.metrics.localization import PoseScores
 from fieldsense.networks.encoders import create_encoder
 from fieldsense.networks.localization.fusion import Past
 from fieldsense.runtime.localization.base import Localizer, Location
+from fieldsense.runtime.localization.mapped import MapLocalizer
 from fieldsense.runtime.localization.regression import network_input
 from fieldsense.scoring.localization import track_of
 from fieldsense.sensors.sizes import size_of
@@ -114,6 +116,24 @@ def scored(
     }
 
 
+def grown(model: MapLocalizer, times: int) -> MapLocalizer:
+    """With further places, far away. They are its own views, with their descriptors shuffled."""
+    own, atlas, rng = model.atlas, model.atlas, np.random.default_rng(0)
+    for copy in range(1, times):
+        looks, descriptors = (rng.permutation(values, axis=1) for values in (own.looks, own.descriptors))
+        poses = own.poses + 1000 * copy * np.eye(4, k=3)
+        atlas = atlas.joined(replace(own, poses=poses, looks=looks, descriptors=descriptors))
+    return MapLocalizer(model.manifest, model.graph, atlas)
+
+
+def streamed(model: Localizer) -> tuple[Callable[[Frame], Location], Callable[[], None]]:
+    return lambda frame: model(frame.rgb, camera=frame.camera), model.reset
+
+
+def alone(model: Localizer) -> tuple[Callable[[Frame], Location], Callable[[], object]]:
+    return lambda frame: model.reset() or model(frame.rgb, camera=frame.camera), list
+
+
 def strangers(model: Localizer, folder: Path, known: Sequence[Frame]) -> dict[str, float]:
     """Each comes right after a frame of the mapped place, as if the robot had been carried off."""
     posed = []
@@ -152,7 +172,13 @@ def main(words: Sequence[str]) -> dict[str, dict[str, float]]:
     )
     methods = {"nearest image": (baselines.nearest, list), "SIFT and PnP": (baselines.solved, list)}
     for path, model in models.items():
-        methods[str(path)] = lambda frame, model=model: model(frame.rgb, camera=frame.camera), model.reset
+        methods |= {str(path): streamed(model), f"{path}, each frame alone": alone(model)}
+        if isinstance(model, MapLocalizer):
+            large = grown(model, 10)
+            methods |= {
+                f"{path}, tenfold": streamed(large),
+                f"{path}, tenfold, each frame alone": alone(large),
+            }
     rounds = [{name: scored(runs, *method) for name, method in methods.items()} for _ in range(given.rounds)]
     results = {
         name: rounds[0][name] | {"mean ms": float(np.median([one[name]["mean ms"] for one in rounds]))}

@@ -1,0 +1,111 @@
+"""Which topic is which sensor, by its type and the words in its name."""
+
+import re
+from collections.abc import Iterable, Mapping
+from os.path import commonprefix
+
+from fieldsense.errors import InputError
+from fieldsense.streams.messages import Topic
+
+IMAGE_SENSORS = "rgb", "depth", "nir", "thermal"
+SENSORS = *IMAGE_SENSORS, "audio", "odometry"
+IMAGES = "Image", "CompressedImage"
+
+_KINDS = {
+    "audio": ("AudioDataStamped", "AudioStamped", "AudioData"),
+    "odometry": ("Odometry", "PoseWithCovarianceStamped", "PoseStamped", "TransformStamped"),
+}
+"""The better first."""
+_WORDS = {
+    None: {"confidence", "disparity", "label", "labels", "mask", "overlay", "debug", "segmentation"},
+    "depth": {"depth"},
+    "thermal": {"thermal", "lwir", "boson", "lepton"},
+    "nir": {"nir", "ir", "infra", "infrared"},
+}
+"""The first that fits a name decides. An image that none fits is from an ordinary camera."""
+_COMMANDS = {"goal", "initialpose", "target", "setpoint", "waypoint"}
+_TRANSPORT = re.compile(r"/compressed(Depth)?$")
+
+
+def choose_topics(
+    topics: Mapping[str, Topic],
+    sensors: Iterable[str],
+    named: Mapping[str, str] | None = None,
+    remedy: str = "--topic {sensor}={topic}",
+) -> dict[str, str]:
+    """Sensor -> topic, without the sensors that have none. `remedy` is how the user adds to `named`."""
+    named, chosen = named or {}, {}
+    free = {name: topic for name, topic in topics.items() if name not in named.values()}
+    for sensor in sensors:
+        if sensor in named:
+            chosen[sensor] = _checked(topics, sensor, named[sensor])
+        elif len(found := candidates(free, sensor)) > 1:
+            raise InputError(
+                f"{len(found)} topics could be {sensor}: {', '.join(found)}. "
+                f"Choose one, as in {remedy.format(sensor=sensor, topic=found[0])}"
+            )
+        elif found:
+            chosen[sensor] = found[0]
+    return chosen
+
+
+def candidates(topics: Mapping[str, Topic], sensor: str) -> list[str]:
+    """The topics that fit a sensor best. Several are equally good."""
+    filled = [topic for topic in topics.values() if topic.count != 0]
+    if sensor in _KINDS:
+        filled = [topic for topic in filled if not _words(topic.name) & _COMMANDS]
+        by_kind = (sorted(topic.name for topic in filled if topic.kind == kind) for kind in _KINDS[sensor])
+        return next(filter(None, by_kind), [])
+    names = sorted(topic.name for topic in filled if topic.kind in IMAGES and _is(sensor, topic.name))
+    # One camera's images may be there raw and compressed.
+    names = [name for name in names if (raw := _TRANSPORT.sub("", name)) == name or raw not in names]
+    better = {"rgb": {"rgb", "color", "colour"}, "depth": {"aligned", "registered"}}.get(sensor, set())
+    return [name for name in names if _words(name) & better] or names
+
+
+def info_topic(topics: Mapping[str, Topic], topic: str) -> str | None:
+    """The camera_info of an image topic, or the audio_info of a sound's: the one in the nearest namespace."""
+    kind = "CameraInfo" if topics[topic].kind in IMAGES else "AudioInfo"
+    place = _TRANSPORT.sub("", topic).split("/")[:-1]
+    # A RealSense recording has NAME/image/data and NAME/info/camera_info.
+    if place[-1:] == ["image"]:
+        place.pop()
+    infos = [
+        name.split("/")
+        for name, other in topics.items()
+        if other.kind == kind and other.count != 0 and name.split("/")[:-1] in (place, [*place, "info"])
+    ]
+    nearest = max(infos, key=lambda parts: len(commonprefix(["/".join(parts), topic])), default=None)
+    return "/".join(nearest) if nearest else None
+
+
+def transform_topics(topics: Mapping[str, Topic]) -> list[str]:
+    return [name for name, topic in topics.items() if topic.kind in ("TFMessage", "tfMessage")]
+
+
+def is_rectified(topic: str) -> bool:
+    return bool(_words(topic) & {"rect", "rectified"})
+
+
+def _is(sensor: str, name: str) -> bool:
+    words = _words(name)
+    # Gazebo's and other RGB-D cameras put their colour images under the name depth_camera.
+    if "depth" in words and not re.search(r"depth(?!_?cam)", name.lower()):
+        words.remove("depth")
+    if sensor not in IMAGE_SENSORS:
+        return _words(sensor) <= words
+    return sensor == next((kind for kind, marks in _WORDS.items() if words & marks), "rgb")
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+
+
+def _checked(topics: Mapping[str, Topic], sensor: str, name: str) -> str:
+    kinds = _KINDS.get(sensor, IMAGES)
+    topic = topics.get(name) or topics.get(f"/{name}")
+    if topic is None or topic.kind not in kinds or topic.count == 0:
+        fitting = [one.name for one in topics.values() if one.kind in kinds and one.count != 0]
+        fault = "is no topic" if topic is None else f"has no {' or '.join(kinds)} messages"
+        raise InputError(f"{name} {fault}. These could be {sensor}: {', '.join(fitting) or 'none'}.")
+    return topic.name

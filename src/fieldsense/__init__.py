@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fieldsense.workflows.demo import demo
     from fieldsense.workflows.evaluate import evaluate
     from fieldsense.workflows.explain import explain
+    from fieldsense.workflows.label import label
     from fieldsense.workflows.load import load
     from fieldsense.workflows.predict import predict
     from fieldsense.workflows.prepare import prepare
@@ -35,6 +36,7 @@ __all__ = [
     "demo",
     "evaluate",
     "explain",
+    "label",
     "load",
     "predict",
     "prepare",

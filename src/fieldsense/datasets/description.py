@@ -129,11 +129,13 @@ class SensorEntry(BaseModel):
 class Description(BaseModel):
     """`classes` maps each name to its values in the masks, however the file wrote them."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
     task: Literal["segmentation", "terrain", "motion", "localization"]
     classes: dict[Name, Values] = {}
     ignore: Values | None = None
+    unannotated: Name | None = None
+    aliases: dict[Name, Name] = {}
     moving: Annotated[tuple[int, ...], BeforeValidator(_listed)] = (1,)
     movable: Annotated[tuple[Name, ...], BeforeValidator(_listed)] | None = None
     colors: dict[Name, Annotated[Color, BeforeValidator(_color)]] = {}
@@ -143,6 +145,7 @@ class Description(BaseModel):
     poses: Convention = OURS
     exif: Untagged | None = None
     synthetic: bool = False
+    model_labelled: Name | None = None
     location: Name | None = Field(None, alias="root")
     variant: Name | None = None
 
@@ -194,6 +197,18 @@ class Description(BaseModel):
         """A path as the file wrote it."""
         return self._path.parent / os.path.expanduser(path)  # noqa: PTH111 (never raises)
 
+    def portable_sensors(self) -> dict[str, dict[str, Any]]:
+        """`sensors` for a YAML file that lies elsewhere."""
+        entries = {
+            name: entry.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+            for name, entry in self.sensors.items()
+        }
+        for entry in entries.values():
+            for key in {"model", "registration"} & entry.keys():
+                if entry[key] != ALIGNED:
+                    entry[key] = str(self.locate(entry[key]).resolve())
+        return entries
+
     def registration(self, sensor: str) -> Registration | None:
         file = self.entry(sensor).registration
         return read_json(self.locate(file), Registration) if file and file != ALIGNED else None
@@ -243,9 +258,11 @@ class Description(BaseModel):
         declared = self.classes or self.task != "terrain"  # terrain's may come from its folders
         if declared and (unknown := [name for name in self.colors if name not in self.classes]):
             raise ValueError(f"colors.{unknown[0]} is not a class. {suggestion(unknown[0], self.classes)}")
-        if unknown := [name for name in self.movable or () if name not in self.classes]:
-            remedy = suggestion(unknown[0], self.classes) if self.classes else "Add a line of `classes`."
-            raise ValueError(f"movable: {unknown[0]} is not a class. {remedy}")
+        named = {"movable": self.movable, "unannotated": [self.unannotated], "aliases": self.aliases.values()}
+        for key, names in named.items():
+            if unknown := [name for name in names or () if name and name not in self.classes]:
+                remedy = suggestion(unknown[0], self.classes) if self.classes else "Add a line of `classes`."
+                raise ValueError(f"{key}: {unknown[0]} is not a class. {remedy}")
         if not self.camera and (own := [name for name, entry in self.sensors.items() if entry.camera]):
             raise ValueError(
                 f"{own[0]} has a camera of its own, so the main one is needed too. "

@@ -87,12 +87,7 @@ class Preparer:
         if not self.registrations:
             return
         original = read_mapping(source.path) if source.path.exists() else {"task": source.task}
-        entries = {}
-        for name, entry in source.sensors.items():
-            entries[name] = entry.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-            for key in {"model", "registration"} & entries[name].keys():
-                if entries[name][key] != ALIGNED:
-                    entries[name][key] = str(source.locate(entries[name][key]).resolve())
+        entries = source.portable_sensors()
         for name, registration in self.registrations.items():
             write_json(folder / f"{name}.registration.json", registration.model_dump(mode="json"))
             entries.setdefault(name, {}).pop("camera", None)

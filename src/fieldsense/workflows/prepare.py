@@ -1,7 +1,6 @@
 """`prepare`: derived and registered sensors, written to disk as a new data set."""
 
 import logging
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +8,14 @@ from pathlib import Path
 from fieldsense.datasets.description import loose_description
 from fieldsense.datasets.layout import LABELS, SPLITS, Unlabelled
 from fieldsense.datasets.prepared import Preparer
-from fieldsense.datasets.public import Public, among_public_files
+from fieldsense.datasets.public import Public
 from fieldsense.datasets.rig import Rig
 from fieldsense.engines.variants import cores
 from fieldsense.errors import InputError
-from fieldsense.formats.outputs import vacant
 from fieldsense.reports.progress import tracked
 from fieldsense.sensors.registration import Registration
 from fieldsense.streams.parallel import map_ahead
+from fieldsense.workflows.new_dataset import claim_dataset, new_dataset
 from fieldsense.workflows.options import names
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ def prepare(
     out, moving = Path(out), names(register) or []
     if per_frame and not moving:
         raise InputError("--per-frame says how to register. Name the camera too, as in --register nir.")
-    _claim(out)
+    claim_dataset(out, "prepared")
     description = loose_description(Path(dataset))
     if description.task != "segmentation":
         raise InputError(
@@ -66,9 +65,7 @@ def prepare(
     for sensor in (sensor for sensor in rig.derived if sensor.method == "jet"):
         log.info("%s is coloured over `range: [%.6g, %.6g]`.", sensor.name, *sensor.range)
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.resolve().parent) as scratch:
-        new = Path(scratch, "new")
+    with new_dataset(out, "prepared") as new:
 
         def write(frame: tuple[str, str, Mapping[str, Path]]) -> str | None:
             try:
@@ -81,8 +78,6 @@ def prepare(
         if len(failed) == len(frames):
             raise InputError(failed[0])
         preparer.describe(new)
-        _claim(out)
-        new.replace(out.resolve())
     return Preparation(rig.inputs, len(frames) - len(failed), failed, preparer.registrations)
 
 
@@ -102,11 +97,3 @@ def _frames(rig: Rig, splits: Sequence[str]) -> list[tuple[str, str, Mapping[str
             "and a line such as `classes: [sky, trail, grass]`."
         )
     return [frame for frame in frames if frame[2].keys() - {LABELS}]
-
-
-def _claim(out: Path) -> None:
-    """Nothing is ever replaced, since labels may have been added to an earlier result."""
-    if not vacant(out, "prepared"):
-        raise InputError(f"{out} is in use. Give --out a new or empty folder.")
-    if among_public_files(out):
-        raise InputError(f"{out} is among a data set's own frames. Give --out another folder.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 UNSEEN, OBSTACLE = -1, 100
 
@@ -21,6 +21,20 @@ class Grid:
         """(3, 3), from (column, row, 1) to the (x, y, 1) of that cell's centre."""
         size, (x, y) = self.resolution_m, self.origin_xy
         return np.array([[size, 0, x + size / 2], [0, size, y + size / 2], [0, 0, 1]])
+
+    @property
+    def centres(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """x for each column and y for each row, shaped to broadcast."""
+        rows, columns = ((np.arange(count) + 0.5) * self.resolution_m for count in self.cells.shape)
+        return self.origin_xy[0] + columns, self.origin_xy[1] + rows[:, None]
+
+    def cell_at(self, x: ArrayLike, y: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The row and column of each place, which may be off the grid."""
+        column, row = (
+            np.floor(np.subtract(values, origin) / self.resolution_m).astype(np.intp)
+            for values, origin in zip((x, y), self.origin_xy, strict=True)
+        )
+        return row, column
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,3 +26,8 @@ class TrailSettings(BaseModel):
     """Labels that are less sure count as unseen. At 0, confidence is not read."""
     max_age_s: PositiveFloat = 0.5
     """The oldest perception that the pipeline trusts."""
+
+    @property
+    def half_lane_m(self) -> float:
+        """The room that the robot needs on each side of its centre."""
+        return self.width_m / 2 + self.clearance_m

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fieldsense.workflows.demo import demo
     from fieldsense.workflows.evaluate import evaluate
     from fieldsense.workflows.explain import explain
+    from fieldsense.workflows.extract import extract
     from fieldsense.workflows.label import label
     from fieldsense.workflows.load import load
     from fieldsense.workflows.predict import predict
@@ -36,6 +37,7 @@ __all__ = [
     "demo",
     "evaluate",
     "explain",
+    "extract",
     "label",
     "load",
     "predict",

@@ -12,6 +12,7 @@ from typer import Argument, Option
 import fieldsense
 from fieldsense.cli.baselines import baselines
 from fieldsense.cli.explain import explain
+from fieldsense.cli.extract import extract
 from fieldsense.cli.label import label
 from fieldsense.cli.options import (
     Config,
@@ -181,7 +182,7 @@ def bench(
     print_bench(result, Console())
 
 
-for _verb in label, prepare, prune, explain, search, baselines:
+for _verb in extract, label, prepare, prune, explain, search, baselines:
     app.command()(_verb)
 
 

@@ -45,6 +45,14 @@ def image_of(msg: Any) -> NDArray[Any]:
     return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], -1), wider)
 
 
+def jpeg_of(msg: Any) -> bytes | None:
+    """The JPEG file in a CompressedImage, if any viewer would show it as `image_of` does."""
+    if hasattr(msg, "encoding") or re.search("bayer|compressed rgb", msg.format.lower()):
+        return None
+    data = _bytes(msg.data).tobytes()
+    return data if data.startswith(b"\xff\xd8") and b"Exif" not in data[:64] else None
+
+
 def depth_scale_of(pixels: NDArray[Any]) -> float:
     """Metres per unit, by REP 118."""
     if pixels.shape[2:] > (1,) or not (pixels.dtype.kind == "f" or pixels.dtype == np.uint16):
@@ -92,7 +100,7 @@ def pose_of(msg: Any) -> Pose:
 
 
 def sound_of(msg: Any, info: Any = None) -> tuple[Sound, int | None]:
-    """(samples, channels) and their rate, of audio_common_msgs. With no AudioInfo they are taken as mono S16LE."""
+    """(samples, channels) and their rate, of audio_common_msgs. With no AudioInfo they are mono S16LE."""
     audio = getattr(msg, "audio", msg)
     if hasattr(audio, "audio_data"):
         return _typed_sound(audio)

@@ -1,6 +1,7 @@
 """Topics and their messages, whether from a bag or live."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Self
 
 from fieldsense.formats import ros_messages
@@ -32,3 +33,8 @@ class Message:
         """With the header's stamp, or else the time of its receipt."""
         frame_id = getattr(getattr(body, "header", None), "frame_id", "")
         return cls(topic, ros_messages.stamp_ns(body) or received_ns, frame_id, body)
+
+
+def seconds(stamp_ns: int) -> Decimal:
+    """With all nine digits."""
+    return Decimal(stamp_ns).scaleb(-9)

@@ -91,7 +91,7 @@ class Synchroniser:
                 track.held.popleft()
 
     def _rewind(self, track: _Track, now: int) -> list[Matched]:
-        """Time went back, as in a looped bag. Each sensor does so on its own, and others may be ahead of it."""
+        """Time went back, as in a looped bag. Each sensor does so in its own time."""
         sets = self.flush() if self._waiting and self._waiting[-1][0].stamp_ns > now + self._patience else []
         if self._given is not None and self._given > now and track is self._tracks[self._leader]:
             self._given = None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from os.path import commonprefix
 
 from fieldsense.errors import InputError
 from fieldsense.streams.messages import Topic
@@ -64,19 +63,17 @@ def candidates(topics: Mapping[str, Topic], sensor: str) -> list[str]:
 
 
 def info_topic(topics: Mapping[str, Topic], topic: str) -> str | None:
-    """The camera_info of an image topic, or the audio_info of a sound's: the one in the nearest namespace."""
+    """The camera_info of an image topic, or the audio_info of a sound's: the one in its namespace."""
     kind = "CameraInfo" if topics[topic].kind in IMAGES else "AudioInfo"
     place = _TRANSPORT.sub("", topic).split("/")[:-1]
     # A RealSense recording has NAME/image/data and NAME/info/camera_info.
-    if place[-1:] == ["image"]:
-        place.pop()
+    places = [place, *[place[:-1], [*place[:-1], "info"]] * (place[-1:] == ["image"])]
     infos = [
-        name.split("/")
-        for name, other in topics.items()
-        if other.kind == kind and other.count != 0 and name.split("/")[:-1] in (place, [*place, "info"])
+        name
+        for name, other in sorted(topics.items())
+        if other.kind == kind and other.count != 0 and name.split("/")[:-1] in places
     ]
-    nearest = max(infos, key=lambda parts: len(commonprefix(["/".join(parts), topic])), default=None)
-    return "/".join(nearest) if nearest else None
+    return max(infos, key=lambda name: len(_words(name) & _words(topic)), default=None)
 
 
 def transform_topics(topics: Mapping[str, Topic]) -> list[str]:

@@ -43,7 +43,10 @@ class _Link:
 
 
 class Transforms:
-    """Holds `keep_s` seconds of each link, or all of it with None. A frame's leading slash is ignored."""
+    """Holds `keep_s` seconds of each link, and starts afresh when time goes back.
+
+    With None it holds everything, and ignores times that come again. A frame's leading slash is ignored.
+    """
 
     def __init__(self, keep_s: float | None = 10.0) -> None:
         self._keep = None if keep_s is None else round(keep_s * 1e9)
@@ -69,6 +72,8 @@ class Transforms:
             if time < link.stamps[-1] - min(self._keep, _LONGEST_STEP_NS):  # time went back
                 gone = len(link.stamps)
             del link.stamps[:gone], link.bodies[:gone]
+        elif link.stamps and time < link.stamps[-1] - _LONGEST_STEP_NS:
+            return
         place = bisect_left(link.stamps, time)
         if link.stamps[place : place + 1] != [time]:
             link.stamps.insert(place, time)
@@ -87,6 +92,11 @@ class Transforms:
         """The times at which a frame's place in its parent is known. A static one has none."""
         link = self._links.get(frame.lstrip("/"))
         return link.stamps if link and not link.static else []
+
+    def moves(self, frame: str) -> bool:
+        """Whether a frame's place in its parent changes. ROS 1 often repeats fixed ones on /tf."""
+        link = self._links.get(frame.lstrip("/"))
+        return link is not None and any(body != link.bodies[0] for body in link.bodies)
 
     def lookup(
         self, target: str, source: str, time_ns: int | None = None, slack_s: float = 0.0

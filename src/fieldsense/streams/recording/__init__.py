@@ -1,0 +1,1 @@
+"""A whole bag as frames, poses and sound."""

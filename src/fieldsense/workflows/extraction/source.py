@@ -1,0 +1,164 @@
+"""One bag on its way into a data set."""
+
+import logging
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fieldsense.datasets.extracted import AUDIO, adding
+from fieldsense.datasets.picking import Every
+from fieldsense.engines.variants import cores
+from fieldsense.errors import InputError
+from fieldsense.formats.flac import write_flac
+from fieldsense.formats.images import write_exactly
+from fieldsense.formats.outputs import write_atomically
+from fieldsense.formats.ros_messages import jpeg_of
+from fieldsense.geometry.camera import Camera
+from fieldsense.reports.progress import tracked
+from fieldsense.streams.messages import seconds
+from fieldsense.streams.parallel import map_ahead
+from fieldsense.streams.recording.frames import Recording
+from fieldsense.streams.recording.poses import Placement, camera_path
+from fieldsense.streams.recording.sound import stretches
+from fieldsense.streams.sync import Matched
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    out: Path
+    task: str
+    split: str
+    classes: list[str] | None
+    tolerance_s: float
+    every: Every
+    placement: Placement
+    rate: int | None
+    offset_ns: int
+    force: bool
+
+
+@dataclass
+class Written:
+    """What became of one bag, in `folder`. `world` is the frame of its poses."""
+
+    folder: Path
+    topics: dict[str, str]
+    world: str | None
+    poses: int
+    frames: int = 0
+    sound_files: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+    """How many frames were left out, by the reason."""
+    failed: list[str] = field(default_factory=list)
+
+
+class Source:
+    """`document` is what it has to say in dataset.yaml, and `target` the folder of its sensors' folders."""
+
+    def __init__(self, recording: Recording, settings: Settings) -> None:
+        self.recording, self._settings, self.path = recording, settings, recording.bag.path
+        sequence = self.path.resolve().name if self.path.is_dir() else self.path.stem
+        self.target = settings.out / settings.split / ("" if settings.task == "segmentation" else sequence)
+        self.camera_path = path = camera_path(recording, settings.placement)
+        if path.lack and (settings.task == "localization" or settings.every.unit == "m"):
+            raise InputError(recording.damage or f"{self.path} gives no poses: {path.lack}")
+        if path.lack and "odometry" in recording.topics:
+            log.warning("%s gives no poses: %s", self.path, path.lack)
+        self.camera = recording.camera(recording.main)
+        self.scales = {"depth": recording.depth_scale()} if "depth" in recording.cameras else {}
+        self.document = self._document()
+
+    def stamp_ns(self, frame: Matched) -> int:
+        return frame[self.recording.main].stamp_ns
+
+    def name(self, stamp_ns: int) -> str:
+        return f"{seconds(stamp_ns + self._settings.offset_ns):f}"
+
+    def frames(self, title: str) -> Iterator[Matched]:
+        recording, settings = self.recording, self._settings
+        total = recording.bag.topics[recording.topics[recording.main]].count
+        every = tracked(recording.frames(settings.tolerance_s), total, f"{title} {self.path.name}")
+        return settings.every.thin(every, self.stamp_ns, self.camera_path.world_from_camera)
+
+    def write(self, only: Collection[int] | None) -> Written:
+        """With the frames of those stamps, or all."""
+        recording, settings, poses = self.recording, self._settings, self.camera_path.world_from_camera
+        done = Written(self.target, recording.topics, self.camera_path.world, len(poses))
+        frames = (frame for frame in self.frames("Writing") if only is None or self.stamp_ns(frame) in only)
+        first, last, posed = min(poses, default=0), max(poses, default=0), 0
+        with adding(settings.out, self.target, self.path, settings.force) as addition:
+            for result in map_ahead(partial(self._write_frame, addition.folder), frames, cores()):
+                if isinstance(result, str):
+                    done.failed.append(result)
+                else:
+                    done.frames, posed = done.frames + 1, posed + (first <= result <= last)
+            if done.failed and not done.frames:
+                raise InputError(done.failed[0])
+            if poses and done.frames and not posed:
+                done.failed.append(f"{self.path}: no frame lies within the poses' times. Check their clocks.")
+            if AUDIO in recording.topics:
+                self._write_sound(addition.folder / AUDIO, done)
+            stamped = {seconds(time + settings.offset_ns): pose for time, pose in poses.items()}
+            addition.publish(self.document, stamped, last=recording.main)
+        done.dropped = dict(recording.dropped)
+        done.failed += filter(None, [recording.damage])
+        return done
+
+    def _write_frame(self, folder: Path, frame: Matched) -> int | str:
+        """Its stamp, or else what is wrong with it."""
+        name = self.name(self.stamp_ns(frame))
+        try:
+            pixels = {sensor: self.recording.pixels(message) for sensor, message in frame.items()}
+        except InputError as error:
+            return str(error)
+        for sensor, message in frame.items():
+            if jpeg := jpeg_of(message.body):
+                write_atomically(folder / sensor / f"{name}.jpg", jpeg)
+            else:
+                write_exactly(folder / sensor, name, pixels[sensor])
+        return self.stamp_ns(frame)
+
+    def _write_sound(self, folder: Path, done: Written) -> None:
+        try:
+            for start_ns, rate, chunks in stretches(self.recording, self._settings.rate):
+                write_flac(folder / f"{self.name(start_ns)}.flac", chunks, rate)
+                done.sound_files += 1
+        except InputError as error:
+            done.failed.append(str(error))
+
+    def _document(self) -> dict[str, Any]:
+        recording, mount = self.recording, self.camera_path.base_from_camera
+        entries: dict[str, dict[str, Any]] = {name: {"scale": scale} for name, scale in self.scales.items()}
+        for sensor in recording.cameras[1:]:
+            if self.camera and (own := recording.camera(sensor)) and not _same_view(own, self.camera):
+                entries.setdefault(sensor, {})["camera"] = _parameters(own)
+            elif recording.first[sensor].frame_id == recording.first[recording.main].frame_id:
+                continue
+            log.warning(
+                "%s: %s is not aligned with %s, so the offset between them remains. `fieldsense prepare "
+                "--register` aligns image sensors; for depth, use the driver's aligned topic.",
+                *(self.path, recording.topics[sensor], recording.topics[recording.main]),
+            )
+        camera = _parameters(self.camera) if self.camera else {}
+        if not camera:
+            log.warning(
+                "%s gives no calibration for %s. Add `camera` to dataset.yaml.", self.path, recording.main
+            )
+        elif mount is not None:
+            camera["base_from_camera"] = (mount.round(9) + 0.0).tolist()
+        keys = {"task": self._settings.task, "classes": self._settings.classes, "sensors": entries}
+        return {key: value for key, value in {**keys, "camera": camera}.items() if value}
+
+
+def _parameters(camera: Camera) -> dict[str, Any]:
+    return camera.model_dump(mode="json", exclude_defaults=True)
+
+
+def _same_view(first: Camera, second: Camera) -> bool:
+    assert second.size
+    alike = abs(first.resized(second.size).matrix - second.matrix).max() < 1
+    return bool(alike and abs(first.coefficients - second.coefficients).max() < 1e-3)

@@ -68,7 +68,7 @@ def audit(data: SegmentationData) -> tuple[Audit, dict[str, Survey]]:
 
     warnings = list(_layout_warnings(data))
     for split, summary in splits.items():
-        warnings += data.skipped(split).notes
+        warnings += data.skipped(split).notes + surveys[split].notes
         # Frames with a fault are not counted, and could hold the classes that seem to be missing.
         if len(surveys[split].frames) == summary.frames:
             warnings += _content_warnings(data, split, summary)
@@ -116,6 +116,8 @@ def _summary(data: SegmentationData, split: str, found: Survey) -> SplitAudit:
 def _layout_warnings(data: SegmentationData) -> Iterator[str]:
     if "train" not in data.splits:
         yield "There is no train split, so this data set serves only for evaluation."
+    if source := data.description.model_labelled:
+        yield f"These labels are model-labelled ({source}). Scores on them measure agreement, not truth."
     for name in subfolders(data.root):
         if name not in SPLITS and (data.root / name / LABELS).is_dir():
             yield f"The folder {name} is not read. Splits are named {', '.join(SPLITS)}."

@@ -16,6 +16,7 @@ from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Decoded
 
 _UNLISTED = -1
+_LABELME_IGNORE, _LABELME_BACKGROUND = "__ignore__", "_background_"
 _DISTINCT = (
     "4e9be6 f28e2b 3fa34d e03c3c 9467d9 ffe119 42d4c8 f032c6 9a6324 bfef45 "
     "1f3fb0 fabed4 0b7a75 dcbeff 8c1030 aaffc3 808000 ffd8b1 9aa0a6 5b2a86"
@@ -59,6 +60,12 @@ class LabelTable:
     def positions(self, mask: Decoded) -> NDArray[np.uint8]:
         """(H, W) class positions, with 255 where ignored."""
         pixels = mask.pixels
+        if mask.names is not None:
+            # A frame with no shape at all has not been labelled yet.
+            rest = self._named(_LABELME_BACKGROUND, mask.path) if mask.names else UNKNOWN
+            return np.array([rest, *(self._named(n, mask.path) for n in mask.names)], np.uint8)[
+                pixels[..., 0]
+            ]
         if pixels.shape[2] == 1 and pixels.dtype == np.uint8:
             meanings = self._byte_meanings(mask)
             positions = cv2.LUT(pixels, self._find(meanings)).reshape(pixels.shape[:2])
@@ -75,6 +82,23 @@ class LabelTable:
             values = (tuple(value) if len(value) == 3 else value[0] for value in found)
             raise UnlistedValues(mask.path, values, self._description)
         return positions.astype(np.uint8)
+
+    def _named(self, label: str, path: Path) -> int:
+        """The position of a label that a tool saved."""
+        description, classes = self._description, list(self._description.classes)
+        name = (
+            description.unannotated if label == _LABELME_BACKGROUND else description.aliases.get(label, label)
+        )
+        if name in classes:
+            return classes.index(name)
+        if name in (None, _LABELME_IGNORE, *description.exclude):
+            return UNKNOWN
+        alike = [own for own in classes if own.casefold() == label.casefold()]
+        raise InputError(
+            f"{path} has the label {label}, which is no class. {suggestion(label, alike or classes)} "
+            f"Correct it, or in {description.path} add it to `classes`, `aliases: {{{label}: CLASS}}` or "
+            f"`exclude: [{label}]`."
+        )
 
     def _find(self, values: NDArray[Any]) -> NDArray[np.int16]:
         codes = _code(values)

@@ -1,5 +1,6 @@
 """A segmentation data set on disk, in our layout or a public one."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from fieldsense.sensors.sizes import Size, same_shape, size_of, size_text
 from fieldsense.sensors.spec import Sensor
 
 __all__ = ["LABELS", "Frame", "Sample", "SegmentationData", "Skipped", "Survey"]
+
+log = logging.getLogger(__name__)
 
 
 class SegmentationData(Rig):
@@ -64,7 +67,7 @@ class SegmentationData(Rig):
         readings = self.readings(pixels, frame.paths, sensors)
         with blaming(frame.paths[self._names[0]]):
             size = grid_size(pixels, self.sensors, self.camera)
-        check_mask(mask.path, pixels[LABELS], size)
+        check_mask(mask.path, pixels[LABELS], size, exact=mask.names is not None)
         return Sample(frame.name, readings, pixels[LABELS], size)
 
     def survey(self, frames: Sequence[Frame]) -> Survey:
@@ -74,6 +77,8 @@ class SegmentationData(Rig):
             others = len(result.faults) - 1
             more = f" `fieldsense check` lists {others} more." if others else ""
             raise InputError(result.faults[0] + more)
+        for note in result.notes:
+            log.warning(note)
         return result
 
     def _listing(self, split: str) -> tuple[list[Frame], Skipped]:
@@ -84,14 +89,25 @@ class SegmentationData(Rig):
                     unlabelled.append(name)
                 elif missing := tuple(sensor for sensor in self._names if sensor not in paths):
                     unpaired[name] = missing
+                elif (view := paths[LABELS].parent.name) in self.description.sensors and self._is_aside(view):
+                    raise InputError(
+                        f"{paths[LABELS]} was drawn on {view}, which has a view of its own. "
+                        "Label the main camera's frames."
+                    )
                 else:
                     frames.append(Frame(name, split, {key: paths[key] for key in self._names}, paths[LABELS]))
             self._listings[split] = frames, Skipped(split, tuple(unlabelled), unpaired)
         return self._listings[split]
 
+    def _is_aside(self, sensor: str) -> bool:
+        return sensor not in self.main_views and sensor not in self.description.exclude
 
-def check_mask(path: Path, labels: NDArray[np.uint8], frame: Size) -> None:
-    if not same_shape(size_of(labels), frame):
+
+def check_mask(path: Path, labels: NDArray[np.uint8], frame: Size, exact: bool = False) -> None:
+    """`exact` allows only the rounding of a pixel, so that a slight crop is not taken for a scaled copy."""
+    width, height = size_of(labels)
+    skewed = abs(width * frame[1] - height * frame[0]) > max(width, height, *frame)
+    if not same_shape(size_of(labels), frame) or (exact and skewed):
         raise InputError(
             f"{path} is {size_text(size_of(labels))}, but its frame is {size_text(frame)}. "
             "Export the mask again, of the whole frame and the same way up."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +18,7 @@ from fieldsense.datasets.duplicates import fingerprint
 from fieldsense.datasets.labels import UnlistedValues
 from fieldsense.datasets.layout import LABELS
 from fieldsense.datasets.probing import depth_fault, median_depth, spread
-from fieldsense.datasets.samples import Frame
+from fieldsense.datasets.samples import Frame, counted, some
 from fieldsense.errors import InputError
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.formats.orientation import Decoded
@@ -26,12 +26,16 @@ from fieldsense.formats.orientation import Decoded
 if TYPE_CHECKING:
     from fieldsense.datasets.segmentation import SegmentationData
 
+_BARE = 0.05
+"""Up to this share of a frame may be mere cracks between shapes."""
+
 
 @dataclass(frozen=True)
 class Survey:
     """`pixels` (frames x classes), `ignored`, `sizes` and `fingerprints` have a row for each of `frames`.
 
-    Those are the frames that could be read. `faults` has a sentence for each thing that is wrong.
+    Those are the frames that could be read. `faults` has a sentence for each thing that is wrong, and `notes`
+    for each that may be.
     """
 
     frames: list[Frame]
@@ -43,6 +47,7 @@ class Survey:
     corrupt: list[Path]
     unknown_values: list[Value]
     faults: list[str]
+    notes: list[str]
 
 
 @dataclass
@@ -55,6 +60,8 @@ class _Look:
     fingerprint: NDArray[np.float32] | None = None
     depths_m: dict[str, float | None] = field(default_factory=dict)
     only_0_and_255: bool = True
+    unannotated: float = 0
+    rescaled: bool = False
     corrupt: list[Path] = field(default_factory=list)
     unknown_values: list[Value] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
@@ -94,7 +101,24 @@ def survey(data: SegmentationData, frames: Sequence[Frame], fingerprints: bool =
         corrupt=[path for look in looks for path in look.corrupt],
         unknown_values=unknown,
         faults=faults,
+        notes=list(_notes(data, good)),
     )
+
+
+def _notes(data: SegmentationData, looks: Sequence[_Look]) -> Iterator[str]:
+    if not looks:
+        return
+    split, share = looks[0].frame.split, np.mean([look.unannotated for look in looks])
+    if share > _BARE and "unannotated" not in data.description.model_fields_set:
+        yield (
+            f"{split}: {share:.0%} of the pixels are in no shape, and are ignored. If they are all of one "
+            f"class, add `unannotated: CLASS` to {data.description.path}; if not, `unannotated: null`."
+        )
+    if rescaled := [look.frame.name for look in looks if look.rescaled]:
+        yield (
+            f"{split}: the labels of {counted(len(rescaled), 'frame')} ({some(rescaled)}) were drawn at "
+            "another size, and are scaled. If those images were cropped, label them again."
+        )
 
 
 def _look(data: SegmentationData, fingerprints: bool, frame: Frame) -> _Look:
@@ -119,6 +143,9 @@ def _look(data: SegmentationData, fingerprints: bool, frame: Frame) -> _Look:
     else:
         look.counts = np.bincount(sample.labels.ravel(), minlength=256)[[*range(len(data.classes)), UNKNOWN]]
         look.size = sample.size
+        if mask.names is not None:
+            look.unannotated = float((mask.pixels == 0).mean())
+            look.rescaled = sample.labels.shape[::-1] != sample.size
         look.depths_m = {
             s.name: median_depth(sample.readings[s.name]) for s in data.sensors if s.kind == "depth"
         }
@@ -128,7 +155,7 @@ def _look(data: SegmentationData, fingerprints: bool, frame: Frame) -> _Look:
 
 
 def _only_0_and_255(mask: Decoded) -> bool:
-    return bool(((mask.pixels == 0) | (mask.pixels == UNKNOWN)).all())
+    return mask.names is None and bool(((mask.pixels == 0) | (mask.pixels == UNKNOWN)).all())
 
 
 def _255_may_be_a_class(data: SegmentationData) -> bool:

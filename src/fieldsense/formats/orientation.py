@@ -20,6 +20,8 @@ class Decoded(NamedTuple):
     pixels: NDArray[Any]
     orientation: int = 1
     palette: NDArray[np.uint8] | None = None
+    names: tuple[str, ...] | None = None
+    """For labels from a tool: those of the values from 1 on. 0 is then what nobody annotated."""
 
 
 def turn(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
@@ -50,7 +52,8 @@ def turn_together(files: Mapping[str, Decoded], untagged: Untagged | None = None
 def _told_by_shape(file: Decoded, photo: Decoded) -> Untagged:
     (h, w), (photo_h, photo_w) = file.pixels.shape[:2], photo.pixels.shape[:2]
     agreement = (w - h) * (photo_w - photo_h)
-    if photo.orientation >= 5 and agreement:
+    # Some tools state a photo's stored size, though its shapes were drawn upright.
+    if photo.orientation >= 5 and (agreement if file.names is None else agreement > 0):
         return "upright" if agreement > 0 else "stored"
     raise InputError(
         f"{photo.path} has an EXIF rotation and {file.path} has none, so they may not line up.\n"

@@ -95,7 +95,7 @@ class Labeller:
         return [Sighting(drive.split, shot, driven) for shot in interpolated(shots, poses)]
 
     def write_frame(self, root: Path, sighting: Sighting) -> tuple[NDArray[np.int64], int]:
-        """Its pixels of each class, and those that depth ruled out. With none of a class, nothing is written."""
+        """Its pixels of each class, and those that depth ruled out. One with no label is not written."""
         split, shot, driven = sighting
         ahead = [track.ahead(float(shot.stamp), self._settings.reach) for track in driven]
         rungs, heard = max(ahead, key=lambda piece: len(piece[1]))

@@ -69,7 +69,7 @@ def write_drive(
     size: tuple[int, int] = (256, 192),
     every_s: float = 1.0,
 ) -> None:
-    """Write a drive as `extract` would at `root`, and its frames with true labels as a test split at `truth`."""
+    """Write a drive at `root` as `extract` would, and at `truth` a test split of its true labels."""
     world, camera, rng = PavedWorld(seed), _camera(size), np.random.default_rng([seed, 3])
     camera = camera.model_copy(update={"base_from_camera": tuple(map(tuple, BASE_FROM_CAMERA.tolist()))})
     times = np.arange(seconds * _POSE_HZ) / _POSE_HZ

@@ -39,7 +39,7 @@ def over_frame(rgb: Picture, plan: Plan, camera: Camera, width_m: float = 0.7) -
 
 
 def top_view(plan: Plan, side: int, width_m: float = 0.7) -> Picture:
-    """Ahead is up. Ground is white, and more orange the more it costs; obstacles are dark, the unseen grey."""
+    """Ahead is up. Ground is white to orange by its cost, obstacles are dark, and the unseen is grey."""
     if not plan.grid:
         return np.full((side, side, 3), _UNSEEN, np.uint8)
     grid = plan.grid
@@ -49,7 +49,8 @@ def top_view(plan: Plan, side: int, width_m: float = 0.7) -> Picture:
     pixel_from_base[:, 2] -= 0.5
     matrix = pixel_from_base @ grid.base_from_cell
     picture = np.asarray(
-        cv2.warpAffine(_painted(grid), matrix, (side, side), flags=cv2.INTER_NEAREST, borderValue=_UNSEEN)
+        cv2.warpAffine(_painted(grid), matrix, (side, side), flags=cv2.INTER_NEAREST, borderValue=_UNSEEN),
+        np.uint8,
     )
     robot = _fixed(pixel_from_base[:, 2]).tolist(), round(per_m * width_m / 2 * 2**_SHIFT)
     cv2.circle(picture, *robot, _STOP if plan.stop else _PATH, -1, cv2.LINE_AA, _SHIFT)

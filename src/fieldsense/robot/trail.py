@@ -52,7 +52,7 @@ class TrailFollower:
         confidence: NDArray[Any] | None = None,
         odom_from_base: Pose | None = None,
     ) -> Plan:
-        """Frames are (H, W), at any size of the camera's shape. `odom_from_base` is (4, 4), at their stamp."""
+        """Frames are (H, W), at any scale of the camera's. `odom_from_base` is (4, 4), at their stamp."""
         labels = self._checked("labels", labels, np.uint8)
         if odom_from_base is not None and not is_rigid(odom_from_base := np.asarray(odom_from_base)):
             raise InputError("odom_from_base is not a rigid 4x4 pose. Give None when there is no odometry.")
@@ -74,10 +74,10 @@ class TrailFollower:
         grid, blind_m = replace(self._blank, cells=np.maximum(cells, UNSEEN)), self._blind_m(seen)
 
         # The robot cannot start without crossing the ground that is too near to see.
-        trusted = (cells == OUTSIDE) & (self._x < blind_m + self.settings.width_m)
+        needed_m = blind_m + self.settings.least_path_m
+        trusted = (cells == OUTSIDE) & (self._x < min(blind_m + self.settings.width_m, needed_m))
         passable = np.where(trusted, np.int8(min(self.settings.costs.values())), cells)
         waypoints = find_waypoints(replace(grid, cells=passable), self.settings)
-        needed_m = blind_m + self.settings.least_path_m
         if waypoints[-1, 0] >= needed_m:
             return Plan(grid, waypoints)
         trail_m2 = ((seen >= 0) & (seen < OBSTACLE) & (self._x < needed_m)).sum() * grid.resolution_m**2
@@ -102,7 +102,7 @@ class TrailFollower:
         needed_m = self._blind_m(view(all_trail, None, self.camera.size)[0]) + settings.least_path_m
         if needed_m + settings.half_lane_m > settings.reach_m:
             raise InputError(
-                f"The camera sees too little of the ground within trail.reach_m ({settings.reach_m:g} m) ahead. "
+                f"The camera sees too little of the ground within trail.reach_m ({settings.reach_m:g} m). "
                 "Raise that, or check camera.base_from_camera: the camera's z is its view, and its y is down."
             )
         return view

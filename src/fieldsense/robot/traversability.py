@@ -56,7 +56,7 @@ class GroundView:
         return frame[self._sources(size_of(frame))[:2]]
 
     def __call__(self, costs: Cells, depth_m: Plane | None, size: Size) -> tuple[Cells, NDArray[np.bool_]]:
-        """The cells, and those in which something stands, from thinned costs and depth of frames of `size`."""
+        """The cells, and those in which something stands. Costs and depth are thinned from `size`."""
         costs = np.where(self._sources(size)[2], costs, np.int8(OUTSIDE))
         occupied = np.zeros(self._grid.cells.shape, bool)
         if depth_m is None:

@@ -14,7 +14,7 @@ _TURN, _CLASS, _SQUEEZE = 0.06, 0.04, 5.0
 
 
 def find_waypoints(grid: Grid, settings: TrailSettings) -> NDArray[np.float64]:
-    """(N, 3) x, y and yaw from the robot on. Of the ways that reach farthest, that with most room and least cost.
+    """(N, 3) x, y and yaw from the robot on. Of the ways that reach farthest, the roomiest and cheapest.
 
     Each step goes the same distance along x, and at most one cell more or less sideways than the last.
     """

@@ -19,6 +19,7 @@ from fieldsense.errors import InputError
 from fieldsense.formats.images import read_image
 from fieldsense.formats.trajectories import read_trajectory, read_tum
 from fieldsense.geometry.conventions import Convention
+from fieldsense.scoring.mapping import Surveyor
 from fieldsense.scoring.movers import movers
 from fieldsense.streams.video import writing_video
 
@@ -194,6 +195,40 @@ def test_poses_that_have_drifted_by_the_second_visit_are_refused(copy, tmp_path)
     with pytest.raises(InputError, match=r"seen again, the poses miss the images by \d\d px"):
         fieldsense.train(copy, tmp_path / "m", config=QUICK_MAP)
     assert not (tmp_path / "m").exists()
+
+
+def test_a_short_pass_with_an_origin_of_its_own_is_refused(copy, tmp_path):
+    shutil.copytree(copy / "train/b", copy / "train/z", ignore=shutil.ignore_patterns("00[3-7].png"))
+    write_poses(copy / "train/z", [pose + np.eye(4, k=3) * 0.6 for pose in PASSES["train/b"][:3]])
+    (error,) = fieldsense.check(copy, tmp_path / "sheet.png").errors
+    assert "no common origin" in error
+    assert "z/00" in error
+
+
+def test_the_robots_own_body_is_neither_checked_nor_mapped(copy):
+    for path in copy.glob("train/*/rgb/*"):
+        save(path, np.vstack([read_image(path)[:110], view(np.eye(4), room=2)[0][110:]]))
+    data = LocalizationData(copy)
+    surveyor = Surveyor(data, data.runs("train"))
+    surveyor.diagnose()
+    points = surveyor.atlas(0.1)[0].points
+    assert surveyor.found.errors == []
+    assert np.mean(150 * points[:, 1] / points[:, 2] + 71.5 > 112) < 0.03  # it covers 24% of the frame
+
+
+def test_a_straight_drive_gives_no_estimate_of_the_focal_length(tmp_path):
+    poses = [np.eye(4) + np.eye(4, k=3) * 0.1 * count for count in range(6)]
+    for count, pose in enumerate(poses):
+        save(tmp_path / f"data/train/a/rgb/{count}.png", view(pose)[0])
+    write_poses(tmp_path / "data/train/a", poses)
+    (tmp_path / "data/dataset.yaml").write_text("task: localization")
+    assert "fx: ..." in fieldsense.check(tmp_path / "data", tmp_path / "sheet.png").errors[0]
+
+
+def test_a_camera_without_a_size_is_scaled_for_one_larger_frame(mapped, copy, tmp_path):
+    frame = save(copy / "test/c/rgb/7.png", view(TRUTH[2], CAMERA.resized((256, 192)))[0])
+    fieldsense.predict(mapped, frame, tmp_path / "out")
+    assert near(read_tum(tmp_path / "out/c/poses.txt")[7], TRUTH[2])
 
 
 def test_check_names_a_stray_pose_and_a_broken_file(copy, tmp_path):

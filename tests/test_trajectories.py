@@ -147,3 +147,11 @@ def test_kittis_known_answers(name, known):
     estimate = aligned(truth, np.array([said.get(i, np.full((4, 4), np.nan)) for i in true]), scale=True)
     found = drift([(truth, estimate)])
     assert (found.percent, 100 * found.deg_per_m, ate(truth, estimate)) == pytest.approx(known, abs=5e-4)
+
+
+def test_quotes_dated_titles_repeated_rows_and_lost_frames_do_no_harm(tmp_path):
+    rows = ["2024-05-01 morning run", "# ground truth from our new mocap system v2"]
+    rows += ['"1","2","0","0","0","0","0","1"'] * 2 + ["2" + " nan" * 7, "3 4 0 0 0 0 0 1"]
+    (tmp_path / "poses.txt").write_text("\n".join(rows))
+    poses = read_trajectory(tmp_path / "poses.txt")[0]
+    assert {stamp: pose[0, 3] for stamp, pose in poses.items()} == {1: 2, 3: 4}

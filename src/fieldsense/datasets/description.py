@@ -309,7 +309,9 @@ def enclosing_description(path: Path) -> Description | None:
     file = path.parent if path.name in SPLITS else path
     if file.suffix.lower() in (".yaml", ".yml") and file.is_file():
         return load_description(file)
-    split = next((folder for folder in [path, *path.parents][:3] if folder.name in SPLITS), None)
+    split = next(
+        (folder for folder in [path, *path.parents][: 3 + path.is_file()] if folder.name in SPLITS), None
+    )
     if split and (split.parent / "dataset.yaml").is_file():
         return load_description(split.parent)
     root = public_root(path)

@@ -9,13 +9,13 @@ from fieldsense.formats.outputs import MARK, claim, replacing, write_atomically
 
 
 def claim_sealed(path: Path, force: bool) -> None:
+    claim(path, force or is_sealed(path))
+
+
+def is_sealed(path: Path) -> bool:
     """A hidden file beside such a result holds its checksum."""
-    ours = (
-        path.is_file()
-        and _seal(path).is_file()
-        and _digest(path) in _seal(path).read_text("utf-8", "replace")
-    )
-    claim(path, force or ours)
+    seal = _seal(path)
+    return path.is_file() and seal.is_file() and _digest(path) in seal.read_text("utf-8", "replace")
 
 
 @contextmanager

@@ -25,6 +25,8 @@ _ROWS = {
     _INDEXED: "thirteen numbers: the frame's, and a 3x4 matrix, row by row",
 }
 
+_NUMBER = r"[-+]?[.,]?[0-9][.,0-9]*([eE][-+]?[0-9]+)?"
+
 
 class Trajectory(NamedTuple):
     """Poses by their stamps, in order of time. Rows that have no stamp are counted from 0."""
@@ -67,15 +69,21 @@ def read_trajectory(path: Path, convention: Convention = OURS) -> Trajectory:
         try:
             stamp = Decimal(len(poses) if width == _KITTI else cells[0])
             values = np.array(cells[width != _KITTI :], float)
-            whole = len(cells) == width and stamp.is_finite() and np.isfinite(values).all()
+            whole = len(cells) == width and stamp.is_finite() and not np.isinf(values).any()
         except (ArithmeticError, ValueError):
             whole = False
         if not whole:
             wanted = _ROWS.get(width, f"{_ROWS[_TUM]}, or else {_ROWS[_KITTI]}")
             raise InputError(f"{place} should hold {wanted}")
-        if stamp in poses:
+        if np.isnan(values).any():  # as trackers write a frame that they lost
+            if width == _KITTI:
+                raise InputError(
+                    f"{place} has no pose. Remove it, and begin each row with its frame's number."
+                )
+            continue
+        pose = convention.read(_pose(place, values))
+        if not np.array_equal(poses.setdefault(stamp, pose), pose):
             raise InputError(f"{place} repeats the stamp {stamp}. Give each pose its own.")
-        poses[stamp] = convention.read(_pose(place, values))
     if not poses:
         raise InputError(f"{path} has no pose. Remove it, or write lines of: {_COLUMNS}")
     return Trajectory(dict(sorted(poses.items())), width != _KITTI)
@@ -84,18 +92,21 @@ def read_trajectory(path: Path, convention: Convention = OURS) -> Trajectory:
 def _rows(path: Path, convention: Convention) -> Iterator[tuple[str, list[str]]]:
     begun = False
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        text = line.partition("#")[0].strip().strip(",;")
+        text = line.partition("#")[0].replace('"', "").strip().strip(",;")
         cells = re.split(r"[\s;]+", text.replace(",", "."))  # with decimal commas
         if "." in text or len(cells) not in _ROWS or re.search(r",\s", text):
             cells = re.split(r"[\s,;]+", text)
-        if text and (begun := begun or bool(re.fullmatch(r"[-+.]?[0-9][-+.,0-9eE]*", cells[0]))):
+        if text and (begun := begun or bool(re.fullmatch(_NUMBER, cells[0]))):
             yield f"{path}, line {number}", cells
         elif convention.quaternion == "xyzw":
             _check_heading(path, re.findall(r"\w+", line))
 
 
 def _check_heading(path: Path, cells: list[str]) -> None:
-    if len(cells) == _TUM and cells[4].lower().endswith("w"):
+    places = [i for i, cell in enumerate(cells) if re.fullmatch(r"(?i)(.*_)?(q|r|rot|quat)?w", cell)]
+    if len(cells) == _TUM and places == [4]:
+        if cells[1].lower().startswith("q"):
+            raise InputError(f"{path} has the quaternion first. Give the columns in the order {_COLUMNS}")
         raise InputError(
             f"{path} has the quaternion's w first. Give the columns in the order {_COLUMNS}, or add "
             f"`{Convention(quaternion='wxyz').line}` to dataset.yaml."

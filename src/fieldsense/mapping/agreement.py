@@ -14,7 +14,8 @@ from fieldsense.mapping.finding import Search
 from fieldsense.streams.parallel import map_ahead
 
 _LATER = 20
-"""A view this many after another is a second visit."""
+"""A view this many after another, or of another run, is a second visit."""
+_MUCH = 0.3
 _BITS, _TRIED, _SURE = 10, 2, 30
 
 
@@ -24,27 +25,40 @@ class Agreement:
 
     pairs: NDArray[np.intp]
     errors: Floats
+    runs: NDArray[np.intp]
+    """The number of each view's unbroken run."""
 
     @classmethod
-    def of(cls, atlas: Atlas, dot: float) -> Self:
+    def of(cls, atlas: Atlas, runs: NDArray[np.intp], dot: float) -> Self:
         places = np.arange(len(atlas.poses))
         words = np.array([_words(atlas.described(view)) for view in places.tolist()])
         words = unit(words - words.mean(axis=0))
 
         def compared(view: int) -> list[tuple[int, int, float]]:
-            others = np.flatnonzero(np.abs(places - view) >= _LATER)
-            alike = others[least(-(words @ words[view])[others], _TRIED)].tolist()
+            unlike, elsewhere = -(words @ words[view]), runs != runs[view]
+            later = np.flatnonzero(~elsewhere & (np.abs(places - view) >= _LATER))
+            kinds = (later, 1), (np.flatnonzero(elsewhere), _TRIED)
+            alike = [at for others, count in kinds for at in others[least(unlike[others], count)].tolist()]
             errors = {other: _error(atlas, view, other, dot) for other in [view - 1] * (view > 0) + alike}
             return [(view, other, error) for other, error in errors.items() if error is not None]
 
         rows = np.reshape(
             [row for own in map_ahead(compared, places.tolist(), cores()) for row in own], (-1, 3)
         )
-        return cls(rows[:, :2].astype(int), rows[:, 2])
+        return cls(rows[:, :2].astype(int), rows[:, 2], runs)
 
     @property
     def revisits(self) -> NDArray[np.bool_]:
-        return np.abs(self.pairs[:, 0] - self.pairs[:, 1]) >= _LATER
+        return (np.ptp(self.pairs, axis=1) >= _LATER) | (np.ptp(self.runs[self.pairs], axis=1) > 0)
+
+    def meetings(self) -> list[NDArray[np.intp]]:
+        """For each two runs that see much of the same, the places of their pairs."""
+        runs, found = np.sort(self.runs[self.pairs], axis=1), []
+        for both in np.unique(runs[runs[:, 0] != runs[:, 1]], axis=0):
+            own = np.flatnonzero((runs == both).all(axis=1))
+            shares = (np.isin(np.flatnonzero(self.runs == run), self.pairs[own]).mean() for run in both)
+            found += [own] * bool(max(shares) >= _MUCH)
+        return found
 
     def strays(self, limit: float) -> list[int]:
         """The views that two or more others contradict, and none bears out."""
@@ -53,7 +67,7 @@ class Agreement:
 
     def without(self, views: list[int]) -> Self:
         kept = ~np.isin(self.pairs, views).any(axis=1)
-        return type(self)(self.pairs[kept], self.errors[kept])
+        return type(self)(self.pairs[kept], self.errors[kept], self.runs)
 
 
 def _words(descriptors: Floats) -> Floats:

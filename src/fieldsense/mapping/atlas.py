@@ -103,6 +103,6 @@ class Atlas:
             shapes = atlas.poses.shape, atlas.counts.shape, atlas.points.shape, atlas.descriptors.shape
             if shapes != ((views, 4, 4), (views,), (points, 3), (points, atlas.basis.shape[1])):
                 raise ValueError(shapes)
-        except (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile) as error:
+        except (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, BadZipFile) as error:
             raise InputError(f"{path} is missing or damaged. Copy the whole model folder again.") from error
         return atlas

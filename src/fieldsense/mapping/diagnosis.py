@@ -11,12 +11,14 @@ from fieldsense.geometry.camera import Camera
 from fieldsense.geometry.conventions import Convention
 from fieldsense.geometry.poses import Pose, inverse
 from fieldsense.mapping.features import Floats, dot, dot_px, match
+from fieldsense.mapping.overlay import stays
 from fieldsense.mapping.triangulation import best_nearness, lines, misses
 from fieldsense.mapping.views import View
 
 _SURE = 24
 _SOUND_DOTS, _BETTER = 0.6, 0.7
 """A change is proposed when the error is above the first, and the change leaves at most this share of it."""
+_ALIKE_DOTS = 0.1
 _UNITS = 0.001, 0.01, 0.1, 10, 100, 1000
 
 
@@ -29,6 +31,8 @@ class Pair(NamedTuple):
     @classmethod
     def of(cls, first: View, second: View) -> Self | None:
         own, other = match(first.described, second.described)
+        moved = ~stays(first, second, own, other)  # the rest fit any pose of a camera that stands
+        own, other = own[moved], other[moved]
         if len(own) < _SURE:
             return None
         assert first.camera.size
@@ -41,7 +45,7 @@ class Pair(NamedTuple):
         agree = np.array(poselib.estimate_fundamental(*ideal, search)[1]["inliers"], bool)
         if agree.sum() < max(_SURE, len(own) / 3):
             return None
-        return cls(_only(first, own[agree]), _only(second, other[agree]))
+        return cls(first.only(own[agree]), second.only(other[agree]))
 
 
 @dataclass(frozen=True)
@@ -89,17 +93,34 @@ class Diagnosis:
         for _ in range(3):  # one mistake may hide another
             if (error := self.error(best)) < _SOUND_DOTS and not any_camera:
                 break
-            changed = min((min(kind, key=self.error) for kind in self._changes(best)), key=self.error)
+            changed = self._simplest([self._simplest(kind) for kind in self._changes(best) if kind])
             if self.error(changed) >= error * (1 if any_camera and changed.poses == best.poses else _BETTER):
                 break
             best = changed
         return best
 
+    def tells_focal_length(self, reading: Reading) -> bool:
+        """Along a straight line, any fits as well as another."""
+        others = (self.error(replace(reading, zoom=reading.zoom * factor)) for factor in (0.7, 1.4))
+        return min(others) > self.error(reading) / _BETTER + _ALIKE_DOTS
+
+    def _simplest(self, readings: Sequence[Reading]) -> Reading:
+        """Of those that fit as well as any, the one that departs least from the default."""
+        errors = [self.error(reading) for reading in readings]
+        fitting = [
+            (e, one) for e, one in zip(errors, readings, strict=True) if e <= min(errors) + _ALIKE_DOTS
+        ]
+        return min(fitting, key=lambda pair: (len(pair[1].poses.model_dump(exclude_defaults=True)), pair[0]))[
+            1
+        ]
+
     def _changes(self, reading: Reading) -> list[list[Reading]]:
         poses = reading.poses
         kinds = [
             [replace(reading, poses=other) for other in Convention.every(poses.scale)],
-            [self._zoomed(reading, centred) for centred in (False, True)],
+            list(
+                filter(self.tells_focal_length, (self._zoomed(reading, centred) for centred in (False, True)))
+            ),
         ]
         if any(pair.first.depth_m.any() for pair in self._pairs):  # only depth tells the scale
             factors = [*_UNITS, *np.geomspace(0.2, 5, 33).tolist()]
@@ -118,7 +139,3 @@ class Diagnosis:
             first, second = (reading.poses.read(self.given.poses.write(v.world_from_camera)) for v in pair)
             rays = [reading.camera(view.camera).rays(view.features.pixels) for view in pair]
             yield rays[0], rays[1], inverse(second) @ first
-
-
-def _only(view: View, kept: np.ndarray) -> View:
-    return replace(view, features=view.features.only(kept), depth_m=view.depth_m[kept])

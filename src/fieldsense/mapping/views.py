@@ -51,6 +51,9 @@ class View:
     def described(self) -> Floats:
         return unit(self.features.descriptors.astype(np.float32))
 
+    def only(self, kept: NDArray[Any]) -> Self:
+        return replace(self, features=self.features.only(kept), depth_m=self.depth_m[kept])
+
     def packed(self, basis: Floats) -> Self:
         """With its descriptors as a map stores them."""
         levels = np.rint(LEVELS * self.features.reduced(basis).descriptors).astype(np.int8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from fieldsense.datasets.layout import SPLITS
 from fieldsense.datasets.localization.base import Place
 from fieldsense.datasets.localization.blocks import inner_blocks
-from fieldsense.datasets.localization.queries import query_sequences
+from fieldsense.datasets.localization.queries import query_sequences, sized_camera
 from fieldsense.datasets.rig import blaming
 from fieldsense.datasets.segmentation import check_mask
 from fieldsense.datasets.sequences import SequenceData
@@ -64,7 +65,11 @@ class LocalizationData(SequenceData):
         return [list(run) for run in self._listings[split]]
 
     def camera(self, shot: Shot) -> Camera | None:
-        return shot.camera or self.description.camera
+        return shot.camera or self._camera
+
+    @cached_property
+    def _camera(self) -> Camera | None:
+        return sized_camera(self.description)
 
     def read(self, shot: Shot, working: Size | None = None, only_rgb: bool = False) -> Frame:
         """At the stored size, or in the frame's shape at the scale of `working`. Any thread may call it."""
@@ -77,6 +82,8 @@ class LocalizationData(SequenceData):
         full = size_of(pixels["rgb"])
         size = working_size(full, working) if working else full
         with blaming(shot.paths["rgb"]):
+            if pixels["rgb"].dtype != np.uint8:
+                raise InputError(f"it has {pixels['rgb'].dtype} pixels. Save the frames in 8 bits.")
             readings, sensors = {"rgb": RGB.reading(pixels["rgb"])}, [RGB]
             if camera:
                 check_calibration("the frame", full, camera)

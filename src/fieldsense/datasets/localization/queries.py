@@ -2,8 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from fieldsense.datasets.description import Description, enclosing_description, undescribed
 from fieldsense.datasets.layout import SPLITS
@@ -12,7 +16,10 @@ from fieldsense.datasets.localization.seven_scenes import sequence_in
 from fieldsense.datasets.public import recognise
 from fieldsense.datasets.sequences import given_sequences
 from fieldsense.errors import InputError
-from fieldsense.formats.images import IMAGE_SUFFIXES
+from fieldsense.formats.images import IMAGE_SUFFIXES, decode
+from fieldsense.formats.orientation import turn_together
+from fieldsense.geometry.camera import Camera
+from fieldsense.sensors.sizes import size_of
 from fieldsense.streams.folders import subfolders
 from fieldsense.streams.sequences import Shot, filmed, in_order, selected, sequence_name, stored
 
@@ -36,6 +43,24 @@ def query_sequences(source: Path) -> dict[str, Iterable[Shot]]:
         name: filmed(name, at) if at.is_file() else stored(name, at, ["rgb"])
         for name, at in given_sequences(source).items()
     }
+
+
+def sized_camera(description: Description) -> Camera | None:
+    """The data set's camera. One without a size is for its first frame, and is scaled for any other."""
+    camera = description.camera
+    for split in SPLITS if camera and not camera.size else ():
+        with suppress(InputError):  # a split that is absent, or a frame that is named when its turn comes
+            for shots in query_sequences(description.root / split).values():
+                first = next(iter(shots), None)
+                if camera and first and first.pixels is None:
+                    return camera.resized(size_of(read_upright(first, description)))
+    return camera
+
+
+def read_upright(shot: Shot, description: Description | None) -> NDArray[Any]:
+    if shot.pixels is not None:
+        return shot.pixels
+    return turn_together({"rgb": decode(shot.paths["rgb"])}, description.exif if description else None)["rgb"]
 
 
 def _public(description: Description, place: Place, source: Path) -> Sequences:

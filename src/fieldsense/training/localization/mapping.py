@@ -72,7 +72,11 @@ class MappingTask:
         started, config, earlier = time.perf_counter(), request.config, _earlier_map(request)
         self._request, self.config, self._data = request, config, LocalizationData(request.dataset)
         data, runs = self._data, _mapping_runs(self._data, request.sensors)
-        size = request.size or (manifest_of(LocalizationManifest, earlier).size if earlier else None)
+        self._val_runs = data.runs("val") if "val" in data.splits else runs
+        val = {*chain(*self._val_runs)} if "val" in data.splits else set_aside(runs)
+        self._val = [shot for shot in chain(*self._val_runs) if shot in val]
+        stored = manifest_of(LocalizationManifest, earlier) if earlier else None
+        size = request.size or (stored.size if stored else None)
         surveyor = Surveyor(
             data, runs, size, movers(data, None if earlier else request.start), config.max_error_px
         )
@@ -92,9 +96,6 @@ class MappingTask:
         assert made
         self._atlas, self._shots = made
 
-        self._val_runs = data.runs("val") if "val" in data.splits else runs
-        val = {*chain(*self._val_runs)} if "val" in data.splits else set_aside(runs)
-        self._val = [shot for shot in chain(*self._val_runs) if shot in val]
         # The map keeps every view. Only for validation does it do without those that are set aside.
         kept = np.ones(len(self._atlas.poses), bool)
         kept[len(kept) - len(self._shots) :] = [shot not in val for shot in self._shots]
@@ -107,7 +108,7 @@ class MappingTask:
             architecture=Architecture(name="fast", options=self.network.options),
             synthetic=data.synthetic,
             size=surveyor.size,
-            camera=surveyor.first.camera,
+            camera=(stored or surveyor.first).camera,
             map=Mapped(
                 views=len(self._atlas.poses),
                 points=len(self._atlas.points),

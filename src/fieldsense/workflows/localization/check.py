@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from fieldsense.datasets.localization.audit import LocalizationAudit, SplitAudit
-from fieldsense.datasets.localization.layout import LocalizationData
+from fieldsense.datasets.localization.layout import LocalizationData, set_aside
 from fieldsense.datasets.probing import spread
 from fieldsense.errors import InputError
 from fieldsense.mapping.mapper import SPACING
 from fieldsense.reports.feature_pictures import show_reprojection
 from fieldsense.reports.pictures import Picture
-from fieldsense.scoring.mapping import Findings, Surveyor
+from fieldsense.scoring.mapping import Surveyor
 from fieldsense.scoring.movers import movers
+from fieldsense.scoring.pose_checks import Findings
 
 _ROWS = 6
 
@@ -25,6 +26,8 @@ def check(dataset: Path | str) -> tuple[LocalizationAudit, Picture | None]:
         first = split == data.splits[0]
         try:
             runs = data.runs(split)
+            if split == "train" and "val" not in data.splits:
+                set_aside(runs)
             splits[split], surveyor = SplitAudit.of(runs), Surveyor(data, runs, movable=movers(data, None))
         except InputError as error:  # a split without poses still serves `predict`
             findings.append(Findings(errors=[str(error)] * first, warnings=[str(error)] * (not first)))

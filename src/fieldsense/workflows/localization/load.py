@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fieldsense.engines.graph import Graph
+from fieldsense.errors import InputError
 from fieldsense.geometry.camera import Camera
 from fieldsense.mapping.atlas import Atlas
 from fieldsense.runtime.choice import choose
@@ -22,4 +23,7 @@ def load(model: Path | str, engine: str | None, threads: int | None, camera: Cam
 def localizer(manifest: LocalizationManifest, graph: Graph, camera: Camera | None = None) -> Localizer:
     if manifest.regression:
         return Regressor(manifest, graph, camera)
-    return MapLocalizer(manifest, graph, Atlas.load(graph.folder / MAP), camera)
+    atlas = Atlas.load(graph.folder / MAP)
+    if not manifest.map or (manifest.map.views, manifest.map.points) != (len(atlas.poses), len(atlas.points)):
+        raise InputError(f"{graph.folder / MAP} is another model's. Copy the whole model folder again.")
+    return MapLocalizer(manifest, graph, atlas, camera)

@@ -8,14 +8,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fieldsense.datasets.description import Description, enclosing_description
-from fieldsense.datasets.localization.layout import query_sequences
+from fieldsense.datasets.localization.queries import query_sequences, read_upright, sized_camera
 from fieldsense.datasets.rig import blaming
 from fieldsense.errors import InputError
-from fieldsense.formats.images import decode
 from fieldsense.formats.masks import write_labels
-from fieldsense.formats.orientation import turn_together
 from fieldsense.formats.outputs import claim
-from fieldsense.formats.sealed import claim_sealed, replacing_sealed
+from fieldsense.formats.sealed import claim_sealed, is_sealed, replacing_sealed
 from fieldsense.formats.trajectories import write_kitti, write_tum
 from fieldsense.reports.progress import tracked
 from fieldsense.runtime.localization.base import Localizer, Location
@@ -39,10 +37,8 @@ def predict(
 ) -> Prediction:
     source, out = Path(source), Path(out)
     description = enclosing_description(source)
-    localizer, sequences = (
-        load(model, engine, threads, description.camera if description else None),
-        query_sequences(source),
-    )
+    sequences = query_sequences(source)
+    localizer = load(model, engine, threads, sized_camera(description) if description else None)
     folders = [out / name for name in sequences]
     claim_out(out, folders, [folder / inner for folder in folders for inner in ("", "rgb")])
     for folder in folders:
@@ -65,13 +61,9 @@ def _answers(
 ) -> Iterator[tuple[Shot, Location]]:
     """A frame that cannot be used is a gap."""
 
-    exif = description.exif if description else None
-
     def read(shot: Shot) -> tuple[Shot, NDArray[Any] | InputError]:
-        if shot.pixels is not None:
-            return shot, shot.pixels
         try:
-            return shot, turn_together({"rgb": decode(shot.paths["rgb"])}, exif)["rgb"]
+            return shot, read_upright(shot, description)
         except InputError as error:
             return shot, error
 
@@ -114,3 +106,5 @@ def _write(
     if kitti:
         with replacing_sealed(folder / _KITTI) as partial:
             write_kitti(partial, poses)
+    elif is_sealed(folder / _KITTI):
+        (folder / _KITTI).unlink()

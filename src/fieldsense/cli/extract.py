@@ -98,3 +98,5 @@ def _print_written(bag: Path, written: "Written") -> None:
         print(f"  {sensor}: {topic}")
     for reason, count in written.dropped.items():
         print(f"  left out {counted(count, 'frame')} with {reason}")
+    for warning in written.warnings:
+        print(f"warning: {warning}", file=sys.stderr)

@@ -55,6 +55,9 @@ def check_destination(out: Path, document: Mapping[str, Any], bag: Path, force: 
 def difference(old: Any, new: Any, key: str = "") -> str | None:
     """The first key for which two descriptions have values that disagree."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
+        # Where these are absent, that too says something.
+        if key and (odd := [k for k in ("camera", "distortion") if bool(old.get(k)) != bool(new.get(k))]):
+            return f"{key}.{odd[0]}"
         found = (difference(old[k], new[k], f"{key}.{k}".lstrip(".")) for k in new if old.get(k) is not None)
         return next(filter(None, found), None)
     with suppress(TypeError, ValueError):
@@ -70,7 +73,7 @@ class Addition:
         self.out, self.target, self.folder, self._force = out, target, folder, force
 
     def publish(self, document: Mapping[str, Any], poses: Mapping[Decimal, Pose], last: str) -> None:
-        """Every refusal comes before the first move. Frames appear in `last` once their partners are there."""
+        """Every refusal comes before the first move. Frames appear in `last` after their partners."""
         kinds = sorted(subfolders(self.folder), key=lambda kind: kind == last)
         moves = [move for kind in kinds for move in self._moves(kind)]
         merged = self._merged(poses) if poses else {}
@@ -107,10 +110,10 @@ class Addition:
         return {time: pose for time, pose in known.items() if time not in rivals} | dict(poses)
 
     def _describe(self, document: Mapping[str, Any]) -> None:
-        """What dataset.yaml says stays. It gains keys, unless writing it again would lose the user's wording."""
+        """What dataset.yaml says stays. It gains keys, unless that would lose the user's wording."""
         path, copy = self.out / DESCRIPTION, self.folder / DESCRIPTION
         known = read_mapping(path) if path.exists() else {}
-        if (whole := _filled(known, document)) == known:
+        if difference(known, document) or (whole := _filled(known, document)) == known:
             return
         write_yaml(copy, known, _TITLE)
         if not path.exists() or filecmp.cmp(path, copy, shallow=False):

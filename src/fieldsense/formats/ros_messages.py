@@ -41,7 +41,7 @@ def image_of(msg: Any) -> NDArray[Any]:
         raise
     except (ValueError, TypeError, struct.error, cv2.error) as error:
         raise InputError("An image is damaged or cut short. Check the camera's driver.") from error
-    wider = {"f": np.float32, "i": np.int32, "u": pixels.dtype.newbyteorder("=")}[pixels.dtype.kind]
+    wider = {"f": "float32", "i": "int32"}.get(pixels.dtype.kind, pixels.dtype.name)
     return np.ascontiguousarray(pixels.reshape(*pixels.shape[:2], -1), wider)
 
 

@@ -34,7 +34,8 @@ def choose_topics(
 ) -> dict[str, str]:
     """Sensor -> topic, without the sensors that have none. `remedy` is how the user adds to `named`."""
     named, chosen = named or {}, {}
-    free = {name: topic for name, topic in topics.items() if name not in named.values()}
+    taken = {name.lstrip("/") for name in named.values()}
+    free = {name: topic for name, topic in topics.items() if name.lstrip("/") not in taken}
     for sensor in sensors:
         if sensor in named:
             chosen[sensor] = _checked(topics, sensor, named[sensor])

@@ -33,9 +33,8 @@ class _Link:
         if 0 < after < len(self.stamps):
             start, end = self.stamps[after - 1 : after + 1]
             if end - start <= _LONGEST_STEP_NS:
-                return between(
-                    *map(pose_of, self.bodies[after - 1 : after + 1]), (time - start) / (end - start)
-                )
+                first, second = map(pose_of, self.bodies[after - 1 : after + 1])
+                return between(first, second, (time - start) / (end - start))
         near = [
             i for i in (after - 1, after) if 0 <= i < len(self.stamps) and abs(self.stamps[i] - time) <= slack
         ]

@@ -1,6 +1,5 @@
 """`extract`: bags, written as a data set that is ready for labelling."""
 
-import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -22,8 +21,6 @@ from fieldsense.streams.topics import IMAGE_SENSORS, SENSORS, candidates
 from fieldsense.workflows.extraction.choice import choose_frames
 from fieldsense.workflows.extraction.source import Settings, Source, Written
 from fieldsense.workflows.options import names
-
-log = logging.getLogger(__name__)
 
 _TASKS = {
     "segmentation": IMAGE_SENSORS,
@@ -171,7 +168,7 @@ def _check_choice(task: str, varied: int | None, uncertain: int | None, model: P
 
 
 def _check_together(sources: Sequence[Source], settings: Settings) -> None:
-    """A data set has one camera, and for localisation one world."""
+    """A data set has one camera, and its sequences a name each."""
     for index, source in enumerate(sources):
         check_destination(settings.out, source.document, source.path, settings.force)
         for other in sources[:index]:
@@ -182,12 +179,6 @@ def _check_together(sources: Sequence[Source], settings: Settings) -> None:
                 )
             if settings.task != "segmentation" and other.target == source.target:
                 raise InputError(f"{other.path} and {source.path} would be one sequence. Rename one.")
-        if settings.placement.shared and "odom" in (source.camera_path.world or ""):
-            log.warning(
-                "%s: the poses are odometry, which drifts and starts anew in each run. Sequences must share "
-                "one world: use --world map if tf has one.",
-                source.path,
-            )
 
 
 def _mount(given: str | Sequence[float] | None) -> Pose | None:
@@ -199,6 +190,7 @@ def _mount(given: str | Sequence[float] | None) -> Pose | None:
             raise ValueError
     except ValueError:
         raise InputError(
-            f"--mount takes X,Y,Z in metres and YAW,PITCH,ROLL in radians, as in 0.2,0,0.6,0,0.17,0, not {given}."
+            f"--mount takes X,Y,Z in metres and YAW,PITCH,ROLL in radians, not {given}. "
+            "For example: 0.2,0,0.6,0,0.17,0"
         ) from None
     return mounted_pose([x, y, z], *angles)

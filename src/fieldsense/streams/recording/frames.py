@@ -1,6 +1,5 @@
 """A bag's sensors: their topics, cameras and units, and their frames paired by time."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,8 +15,6 @@ from fieldsense.streams.bag import Bag
 from fieldsense.streams.messages import Message, seconds
 from fieldsense.streams.sync import Matched, Synchroniser
 from fieldsense.streams.topics import IMAGES, choose_topics, info_topic, is_rectified
-
-log = logging.getLogger(__name__)
 
 _PATIENCE_S = 2.0
 _REMEDY = "--topic {sensor}={topic}, or leave it out with --sensors."
@@ -40,6 +37,8 @@ class Recording:
             )
         self.first = {sensor: self._first(self.topics[sensor]) for sensor in self.cameras}
         self.main = self.cameras[0]
+        self.notes: list[str] = []
+        """What the user should know of the result."""
         self.damage: str | None = None
         """Why the bag could not be read to its end."""
         self.dropped: Counter[str] = Counter()
@@ -82,11 +81,11 @@ class Recording:
             with self.blaming(info):
                 camera = camera_of(info.body, is_rectified(self.topics[sensor]))
         except InputError as error:
-            log.warning("%s The camera's parameters are left out.", error)
+            self.notes.append(str(error))
             return None
         height, width = self.pixels(self.first[sensor]).shape[:2]
         if camera.size and not math.isclose(camera.size[0] / camera.size[1], width / height, rel_tol=0.01):
-            log.warning("%s: %s is for frames of another shape, and is left out.", self.bag.path, info.topic)
+            self.notes.append(f"{self.bag.path}: {info.topic} is for frames of another shape. It is ignored.")
             return None
         return camera.resized((width, height))
 

@@ -1,6 +1,5 @@
 """Where a bag's camera was: its optical frame on the robot, and in the world."""
 
-import logging
 import re
 from dataclasses import dataclass, field
 
@@ -13,8 +12,6 @@ from fieldsense.geometry.poses import Pose
 from fieldsense.streams.recording.frames import Recording
 from fieldsense.streams.topics import transform_topics
 from fieldsense.streams.transforms import Transforms
-
-log = logging.getLogger(__name__)
 
 _BASES = "base_footprint", "base_link", "body"
 """The nearest to the ground first."""
@@ -106,7 +103,10 @@ class _Tracer:
                 f"--mount, or as --base one of: {', '.join(self._tree.chain(self._camera))}"
             )
         if not _is_optical(self._camera, self._tree.lookup(joined[0], self._camera) if joined else None):
-            log.info("The images' frame, %s, is taken to have x ahead and z up.", self._camera)
+            self._recording.notes += [
+                f"{self._recording.bag.path}: the images' frame, {self._camera}, is taken to have x ahead "
+                "and z up. If it has not, give --mount."
+            ] * bool(joined)
             self._holder_from_optical = _OPTICAL
         rigid = next((pose for name in joined if (pose := self._rigid(name)) is not None), None)
         return None if rigid is None else rigid @ self._holder_from_optical

@@ -32,7 +32,7 @@ def stretches(recording: Recording, rate: int | None = None) -> Iterator[Stretch
     starts = _starts(times, np.rint((lengths.cumsum() - lengths) * (1e9 / rates[0])).astype(np.int64))
     if len(set(starts)) > 2 + 2 * lengths.sum() / rates[0]:
         raise InputError(
-            f"{recording.bag.path}: {recording.topics['audio']} breaks off all the time, if it is raw sound at "
+            f"{recording.bag.path}: {recording.topics['audio']} breaks off all the time, as raw sound at "
             f"{rates[0]} Hz. Check the rate, and record with format:=wave."
         )
     for start, group in groupby(zip(starts, _chunks(recording, rate), strict=True), itemgetter(0)):

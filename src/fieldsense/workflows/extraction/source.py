@@ -1,6 +1,5 @@
 """One bag on its way into a data set."""
 
-import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,8 +22,6 @@ from fieldsense.streams.recording.frames import Recording
 from fieldsense.streams.recording.poses import Placement, camera_path
 from fieldsense.streams.recording.sound import stretches
 from fieldsense.streams.sync import Matched
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,7 @@ class Written:
     sound_files: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
     """How many frames were left out, by the reason."""
+    warnings: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
 
@@ -67,7 +65,12 @@ class Source:
         if path.lack and (settings.task == "localization" or settings.every.unit == "m"):
             raise InputError(recording.damage or f"{self.path} gives no poses: {path.lack}")
         if path.lack and "odometry" in recording.topics:
-            log.warning("%s gives no poses: %s", self.path, path.lack)
+            recording.notes.append(f"{self.path} gives no poses: {path.lack}")
+        if settings.placement.shared and "odom" in (path.world or ""):
+            recording.notes.append(
+                f"{self.path}: the poses are odometry, which drifts and starts anew in each run. Sequences "
+                "must share one world, such as the map of a localiser or SLAM."
+            )
         self.camera = recording.camera(recording.main)
         self.scales = {"depth": recording.depth_scale()} if "depth" in recording.cameras else {}
         self.document = self._document()
@@ -104,7 +107,7 @@ class Source:
                 self._write_sound(addition.folder / AUDIO, done)
             stamped = {seconds(time + settings.offset_ns): pose for time, pose in poses.items()}
             addition.publish(self.document, stamped, last=recording.main)
-        done.dropped = dict(recording.dropped)
+        done.dropped, done.warnings = dict(recording.dropped), recording.notes
         done.failed += filter(None, [recording.damage])
         return done
 
@@ -134,19 +137,22 @@ class Source:
         recording, mount = self.recording, self.camera_path.base_from_camera
         entries: dict[str, dict[str, Any]] = {name: {"scale": scale} for name, scale in self.scales.items()}
         for sensor in recording.cameras[1:]:
+            entry = entries.setdefault(sensor, {})
             if self.camera and (own := recording.camera(sensor)) and not _same_view(own, self.camera):
-                entries.setdefault(sensor, {})["camera"] = _parameters(own)
+                entry["camera"] = _parameters(own)
             elif recording.first[sensor].frame_id == recording.first[recording.main].frame_id:
                 continue
-            log.warning(
-                "%s: %s is not aligned with %s, so the offset between them remains. `fieldsense prepare "
-                "--register` aligns image sensors; for depth, use the driver's aligned topic.",
-                *(self.path, recording.topics[sensor], recording.topics[recording.main]),
+            remedy = (
+                "Record its aligned topic" if sensor in self.scales else "See `fieldsense prepare --register`"
+            )
+            recording.notes.append(
+                f"{self.path}: {sensor} is seen from another place than {recording.main}, which is not "
+                f"corrected. {remedy}."
             )
         camera = _parameters(self.camera) if self.camera else {}
         if not camera:
-            log.warning(
-                "%s gives no calibration for %s. Add `camera` to dataset.yaml.", self.path, recording.main
+            recording.notes.append(
+                f"{self.path} gives no calibration for {recording.main}. Add `camera` to dataset.yaml."
             )
         elif mount is not None:
             camera["base_from_camera"] = (mount.round(9) + 0.0).tolist()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fieldsense.workflows.predict import predict
     from fieldsense.workflows.prepare import prepare
     from fieldsense.workflows.prune import prune
+    from fieldsense.workflows.run import run
     from fieldsense.workflows.search import search
     from fieldsense.workflows.train import train
 
@@ -43,6 +44,7 @@ __all__ = [
     "predict",
     "prepare",
     "prune",
+    "run",
     "search",
     "train",
 ]

@@ -9,8 +9,7 @@ from rich.console import Console
 from typer import Argument, Option
 
 import fieldsense
-from fieldsense.cli.options import Force
-from fieldsense.errors import InputError
+from fieldsense.cli.options import Force, Topics, named_topics
 
 if TYPE_CHECKING:
     from fieldsense.workflows.extract import Contents
@@ -30,9 +29,7 @@ def extract(
     sensors: Annotated[
         str | None, Option(metavar="A,B", help="Of rgb, depth, nir, thermal, audio. Default: all found.")
     ] = None,
-    topics: Annotated[
-        list[str] | None, Option("--topic", metavar="SENSOR=TOPIC", help="Where the names do not tell.")
-    ] = None,
+    topics: Topics = None,
     tolerance: Annotated[float, Option(help="The most seconds between paired frames.")] = 0.05,
     every: Annotated[str | None, Option(help="A step in frames, seconds or metres: 10, 2s, 0.5m.")] = None,
     varied: Annotated[int | None, Option(metavar="N", help="Keep the N frames that are least alike.")] = None,
@@ -50,7 +47,7 @@ def extract(
     force: Force = False,
 ) -> None:
     """Turn ROS bags into a data set, ready for labelling."""
-    done = fieldsense.extract(**{**locals(), "topics": dict(map(_named, topics or ()))})
+    done = fieldsense.extract(**{**locals(), "topics": named_topics(topics)})
     if out is None:
         for contents in done.bags:
             _print_contents(contents)
@@ -67,13 +64,6 @@ def extract(
     print(f"Next, {naming}{labelling}run: fieldsense check {out}")
     if done.failed:
         raise typer.Exit(1)
-
-
-def _named(text: str) -> tuple[str, str]:
-    sensor, _, topic = text.partition("=")
-    if not (sensor and topic):
-        raise InputError(f"--topic takes SENSOR=TOPIC, as in rgb=/camera/image_raw, not {text}.")
-    return sensor, topic
 
 
 def _print_contents(bag: "Contents") -> None:

@@ -28,9 +28,12 @@ from fieldsense.cli.options import (
     Split,
     Start,
     Threads,
+    Topics,
+    named_topics,
 )
 from fieldsense.cli.prepare import prepare
 from fieldsense.cli.prune import prune
+from fieldsense.cli.run import run
 from fieldsense.cli.search import search
 from fieldsense.errors import InputError
 
@@ -141,7 +144,7 @@ def predict(
     model: Model,
     source: Annotated[
         Path,
-        Argument(metavar="INPUT", help="A split, a folder, an image, a video, a sound file or mic[:DEVICE]."),
+        Argument(metavar="INPUT", help="A split, folder, image, video, bag, sound file or mic[:DEVICE]."),
     ],
     out: Annotated[Path, Option(help="The folder to write to.")],
     sensors: Sensors = None,
@@ -150,6 +153,7 @@ def predict(
     scales: Annotated[
         list[str] | None, Option("--scale", metavar="SENSOR=M", help="Metres per stored unit of depth.")
     ] = None,
+    topics: Topics = None,
     overlays: Annotated[bool, Option("--overlays", help="Also draw the labels over the frames.")] = False,
     confidence: Annotated[bool, Option("--confidence", help="Also write confidence images.")] = False,
     seconds: Annotated[float | None, Option(help="Listen to a microphone for this long.")] = None,
@@ -157,7 +161,10 @@ def predict(
     force: Force = False,
 ) -> None:
     """Label frames or sound, or find where frames were taken."""
-    options: dict[str, Any] = locals() | {"scales": dict(map(_unit, scales or ()))}
+    options: dict[str, Any] = locals() | {
+        "scales": dict(map(_unit, scales or ())),
+        "topics": named_topics(topics),
+    }
     from fieldsense.cli.results import print_prediction
 
     done = fieldsense.predict(**options)
@@ -182,7 +189,7 @@ def bench(
     print_bench(result, Console())
 
 
-for _verb in extract, label, prepare, prune, explain, search, baselines:
+for _verb in run, extract, label, prepare, prune, explain, search, baselines:
     app.command()(_verb)
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fieldsense.errors import InputError
+
 Dataset = Annotated[Path, Argument(help="A folder with a dataset.yaml, or such a file.")]
 Model = Annotated[Path, Argument(help="A model folder.")]
 Sensors = Annotated[str | None, Option(metavar="A,B", help="Only these sensors.")]
@@ -18,3 +20,16 @@ Start = Annotated[Path | None, Option("--from", help="A model to fine-tune.")]
 Config = Annotated[Path | None, Option(help="A YAML file of further settings.")]
 Recipe = Annotated[str | None, Option(help="default, or thesis for the published schedule.")]
 Noise = Annotated[Path | None, Option(help="For terrain: a folder of noise by category, or DEMAND.")]
+Topics = Annotated[
+    list[str] | None, Option("--topic", metavar="SENSOR=TOPIC", help="Where a bag's names do not tell.")
+]
+
+
+def named_topics(texts: list[str] | None) -> dict[str, str]:
+    named = {}
+    for text in texts or ():
+        sensor, _, topic = text.partition("=")
+        if not (sensor and topic):
+            raise InputError(f"--topic takes SENSOR=TOPIC, as in rgb=/camera/image_raw, not {text}.")
+        named[sensor] = topic
+    return named

@@ -1,7 +1,7 @@
 """`predict` for localisation: a trajectory for each sequence or video."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ from fieldsense.formats.outputs import claim
 from fieldsense.formats.sealed import claim_sealed, is_sealed, replacing_sealed
 from fieldsense.formats.trajectories import write_kitti, write_tum
 from fieldsense.reports.progress import tracked
+from fieldsense.robot.replay import BagShot, bag_shots
 from fieldsense.runtime.localization.base import Localizer, Location
+from fieldsense.streams.bag import is_bag
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
-from fieldsense.streams.sequences import Shot
+from fieldsense.streams.sequences import Shot, sequence_name
 from fieldsense.workflows.localization.load import load
 from fieldsense.workflows.prediction import Prediction, claim_out, remove_stale, until_broken
 
@@ -32,12 +34,16 @@ def predict(
     out: Path | str,
     engine: str | None,
     threads: int | None,
+    topics: Mapping[str, str] | None,
     kitti: bool,
     force: bool,
 ) -> Prediction:
     source, out = Path(source), Path(out)
-    description = enclosing_description(source)
-    sequences = query_sequences(source)
+    sequences: Mapping[str, Iterable[Shot]]
+    if is_bag(source):
+        description, sequences = None, {sequence_name(source): bag_shots(source, topics=topics)[1]}
+    else:
+        description, sequences = enclosing_description(source), query_sequences(source)
     localizer = load(model, engine, threads, sized_camera(description) if description else None)
     folders = [out / name for name in sequences]
     claim_out(out, folders, [folder / inner for folder in folders for inner in ("", "rgb")])
@@ -63,6 +69,8 @@ def _answers(
 
     def read(shot: Shot) -> tuple[Shot, NDArray[Any] | InputError]:
         try:
+            if isinstance(shot, BagShot):
+                return shot, shot.frame.decoded()["rgb"]
             return shot, read_upright(shot, description)
         except InputError as error:
             return shot, error

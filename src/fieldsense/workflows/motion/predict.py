@@ -12,6 +12,7 @@ import numpy as np
 from fieldsense.datasets.description import enclosing_description
 from fieldsense.datasets.layout import SPLITS
 from fieldsense.datasets.motion.public import Davis
+from fieldsense.datasets.rig import blaming
 from fieldsense.datasets.sequences import given_sequences
 from fieldsense.errors import InputError
 from fieldsense.formats.masks import write_labels
@@ -20,12 +21,15 @@ from fieldsense.formats.sealed import claim_sealed
 from fieldsense.geometry.conventions import OURS
 from fieldsense.reports.motion_pictures import MOVING, show_moving
 from fieldsense.reports.progress import tracked
+from fieldsense.robot.replay import BagShot, bag_shots
+from fieldsense.robot.stages.motion import calibrated, helpers
 from fieldsense.runtime.motion import Motion, MotionDetector
 from fieldsense.runtime.observer import Seen, Step
+from fieldsense.streams.bag import is_bag
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
-from fieldsense.streams.sequences import TRIPLE, Shot, shots
-from fieldsense.streams.video import Video, writing_video
+from fieldsense.streams.sequences import TRIPLE, Shot, sequence_name, shots
+from fieldsense.streams.video import Video, is_video, writing_video
 from fieldsense.workflows.motion.load import open_model
 from fieldsense.workflows.prediction import Prediction, claim_out, remove_stale, until_broken
 
@@ -40,11 +44,12 @@ def predict(
     engine: str | None,
     threads: int | None,
     scales: Mapping[str, float] | None,
+    topics: Mapping[str, str] | None,
     overlays: bool,
     force: bool,
 ) -> Prediction:
     source, out = Path(source), Path(out)
-    description = enclosing_description(source)
+    description = None if is_bag(source) else enclosing_description(source)
     detector = open_model(Path(model), engine, threads, description=description)
     if odd := sorted((scales or {}).keys() - {"depth"}):
         raise InputError(f"--scale is for depth, not {odd[0]}.")
@@ -54,7 +59,14 @@ def predict(
     done, started = Prediction(detector.engine), time.perf_counter()
     for name, place in sequences.items():
         try:
-            every = shots(name, place, convention=description.poses if description else OURS)
+            every: Iterable[Shot]
+            if is_bag(place):
+                first, every = bag_shots(
+                    place, helpers(topics or {}), topics, scales, detector.manifest.camera
+                )
+                detector = calibrated(detector, first.cameras)
+            else:
+                every = shots(name, place, convention=description.poses if description else OURS)
             answers = _answers(detector, every, (scales or {}).get("depth"), done)
             _write(detector, tracked(answers, None, name), out / name, place if overlays else None, done)
         except InputError as error:
@@ -66,6 +78,8 @@ def predict(
 
 
 def _sequences(source: Path) -> dict[str, Path]:
+    if is_bag(source):
+        return {sequence_name(source): source}
     root, split = (source.parent, source.name) if source.name in SPLITS else (source, "test")
     davis = Davis(root).sequences(split) if Davis.recognises(root) else {}
     return {name: folders["rgb"] for name, folders in davis.items()} or given_sequences(source)
@@ -87,6 +101,10 @@ def _answers(
 
     def read(shot: Shot) -> tuple[Shot, Seen | str]:
         try:
+            if isinstance(shot, BagShot):
+                with blaming(shot.paths["rgb"]):
+                    pixels, unit = shot.frame.decoded(), shot.frame.scales().get("depth")
+                    return shot, model.observer.see(**pixels, pose=shot.world_from_camera, depth_scale=unit)
             return shot, model.observer.read(shot, scale)
         except InputError as error:
             return shot, str(error)
@@ -131,7 +149,7 @@ def _write(
             done.frames += 1
             done.faults.update(result.faults.items())
             if film_of:
-                rate = Video(film_of).rate if not show and film_of.is_file() else _USUAL_RATE
+                rate = Video(film_of).rate if not show and is_video(film_of) else _USUAL_RATE
                 show = show or stack.enter_context(writing_video(folder / _OVERLAY, step.seen.size, rate))
                 show(show_moving(step.seen.observation.rgb, result.moving))
     if written:

@@ -16,12 +16,16 @@ from fieldsense.errors import InputError
 from fieldsense.formats.images import write_image
 from fieldsense.formats.masks import write_labels
 from fieldsense.formats.outputs import claim
+from fieldsense.formats.ros_messages import depth_scale_of
 from fieldsense.reports.pictures import overlay, show
 from fieldsense.reports.progress import tracked
+from fieldsense.robot.replay import bag_frames
+from fieldsense.robot.stages.segmentation import calibrated
 from fieldsense.runtime.segmentation import Pixels, Segmentation, Segmenter
 from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
 from fieldsense.streams import RawFrame, count_frames, open_frames
+from fieldsense.streams.bag import is_bag
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
 from fieldsense.workflows.prediction import Prediction, claim_out, until_broken
@@ -48,12 +52,14 @@ def predict(
     engine: str | None,
     threads: int | None,
     scales: Mapping[str, float] | None,
+    topics: Mapping[str, str] | None,
     overlays: bool,
     confidence: bool,
     force: bool,
 ) -> Prediction:
     source, out = Path(source), Path(out)
-    description = enclosing_description(source)
+    bagged = is_bag(source)
+    description = None if bagged else enclosing_description(source)
     segmenter = open_model(Path(model), engine, threads, description=description)
     chosen = chosen_sensors(segmenter, sensors)
     segmenter.check_names(scales or {})
@@ -61,27 +67,43 @@ def predict(
     if description and not isinstance(layout, Public) and source.parent.is_file():  # FILE.yaml/SPLIT
         source = description.root / source.name
     public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
-    count = len(public) or count_frames(source, chosen)
-    workers = segmenter.graph.callers = min(callers(threads), count or 1)
+    if bagged:
+        segmenter, frames = _from_bag(segmenter, source, chosen, topics)
+        count, workers = None, callers(threads)
+    else:
+        frames, count = public or open_frames(source, chosen), len(public) or count_frames(source, chosen)
+        workers = min(callers(threads), count or 1)
+    segmenter.graph.callers = workers
     folders = [
         out / kind for kind, wanted in zip(_SUFFIXES, (True, overlays, confidence), strict=True) if wanted
     ]
     _claim(out, folders, source, segmenter.sensors, force)
-    worker = _Worker(segmenter, description, scales or {}, folders)
+    worker = _Worker(segmenter, description, scales or {}, folders, bagged)
 
     done, started = Prediction(segmenter.engine), time.perf_counter()
-    jobs = map_ahead(worker.read, until_broken(public or open_frames(source, chosen), done), workers)
+    jobs = map_ahead(worker.read, until_broken(frames, done), workers)
     for job in tracked(map_ahead(worker.write, _watched(jobs, segmenter), workers), count, "Predicting"):
         if job.failure:
             done.failed.append(job.failure)
         else:
             done.frames += 1
             done.faults.update(job.faults.items())
-            done.faults.update((name, "no file") for name in chosen if name not in job.readings)
+            done.faults.update(
+                (name, "no message" if bagged else "no file") for name in chosen if name not in job.readings
+            )
     if not done.frames:
         raise InputError(done.failed[0])
     done.seconds = time.perf_counter() - started
     return done
+
+
+def _from_bag(
+    model: Segmenter, bag: Path, sensors: Sequence[str], topics: Mapping[str, str] | None
+) -> tuple[Segmenter, Iterable[RawFrame]]:
+    first, frames = bag_frames(bag, sensors, topics=topics)
+    return calibrated(model, first.cameras, first.rig.main), (
+        RawFrame(frame.name, frame.decoded, {"bag": bag}) for frame in frames
+    )
 
 
 class _Worker:
@@ -93,7 +115,9 @@ class _Worker:
         description: Description | None,
         scales: Mapping[str, float],
         folders: list[Path],
+        bagged: bool,
     ) -> None:
+        self._bagged = bagged
         self._model, self._description, self._scales, self._folders = model, description, scales, folders
 
     def read(self, frame: RawFrame) -> _Job:
@@ -109,9 +133,12 @@ class _Worker:
         return _Job(frame, readings, self._model.monitor.dead(readings))
 
     def _units(self, pixels: Mapping[str, Pixels]) -> Iterator[tuple[str, float]]:
-        """A data set states its own. Loose files like training's have its unit, even float millimetres."""
+        """Data sets and bags state their own. Loose files like training's have its unit, even float mm."""
         for sensor in self._model.manifest.sensors:
-            if self._description:
+            if self._bagged:
+                unstated = sensor.kind == "depth" and sensor.name in pixels.keys() - self._scales.keys()
+                scale = depth_scale_of(pixels[sensor.name]) if unstated else None
+            elif self._description:
                 scale = self._description.entry(sensor.name).scale
             else:
                 scale = (

@@ -4,7 +4,7 @@ import csv
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,7 +15,9 @@ from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
 from fieldsense.formats.sealed import claim_sealed, replacing_sealed
 from fieldsense.reports.progress import progress
+from fieldsense.robot.replay import bag_windows
 from fieldsense.runtime.terrain import TerrainClassifier, Window
+from fieldsense.streams.bag import is_bag
 from fieldsense.streams.folders import audio_files
 from fieldsense.workflows.terrain.load import load
 
@@ -43,6 +45,7 @@ def predict(
     out: Path | str,
     engine: str | None,
     threads: int | None,
+    topics: Mapping[str, str] | None,
     seconds: float | None,
     force: bool,
 ) -> TerrainPrediction:
@@ -58,21 +61,29 @@ def predict(
         raise InputError("--seconds is for a microphone. Leave it out.")
     else:
         classifier.graph.callers = 1 if classifier.manifest.memory else callers(threads)
-        _read(classifier, Path(source), table, done)
+        _read(classifier, Path(source), topics, table, done)
     done.seconds = time.perf_counter() - started
     return done
 
 
-def _read(model: TerrainClassifier, source: Path, table: Path, done: TerrainPrediction) -> None:
-    paths, root = ([source], source.parent) if source.is_file() else (audio_files(source), source)
+def _read(
+    model: TerrainClassifier,
+    source: Path,
+    topics: Mapping[str, str] | None,
+    table: Path,
+    done: TerrainPrediction,
+) -> None:
+    bagged = is_bag(source)
+    paths, root = ([source], source.parent) if source.is_file() or bagged else (audio_files(source), source)
     if not paths:
         cause = "has no WAV, FLAC, OGG or MP3 file" if source.exists() else "does not exist"
-        raise InputError(f"{source} {cause}. Give a sound file, a folder of them, or {_MICROPHONE}.")
+        raise InputError(f"{source} {cause}. Give a sound file, a folder of them, a bag, or {_MICROPHONE}.")
     with replacing_sealed(table) as partial, _opened(partial) as file, progress() as show:
         for number, path in enumerate(paths):
             name, position, before = path.relative_to(root).as_posix(), file.tell(), done.windows
             try:
-                for window in _written(file, name, model.read(path), done):
+                windows = bag_windows(model, path, topics) if bagged else model.read(path)
+                for window in _written(file, name, windows, done):
                     show(
                         f"Predicting: file {number + 1} of {len(paths)}, {window.end_s:.0f} s",
                         number / len(paths),

@@ -1,0 +1,68 @@
+"""A live view in Rerun, or a recording for it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from fieldsense.errors import InputError
+from fieldsense.formats.sealed import replacing_sealed
+from fieldsense.reports.trail_pictures import top_view
+from fieldsense.robot.config import VIEWER, Outputs
+from fieldsense.robot.overlay import caption, photo
+from fieldsense.robot.stages.base import Scene
+from fieldsense.robot.trail import TrailSettings
+
+_JPEG_QUALITY, _TOP_VIEW_PX = 85, 256
+
+
+class RerunView:
+    def __init__(self, rerun: Any, stream: Any, trail: TrailSettings | None) -> None:
+        self._rr, self._stream, self._trail, self._named = rerun, stream, trail, False
+
+    def __call__(self, scene: Scene) -> None:
+        rr, log = self._rr, self._stream.log
+        self._stream.set_time("stamp", timestamp=np.datetime64(scene.stamp_ns, "ns"))
+        if (picture := photo(scene.frame)) is not None:
+            log("camera/image", rr.Image(picture).compress(jpeg_quality=_JPEG_QUALITY))
+        if scene.classes and not self._named:
+            self._named = True
+            names = [(i, *pair) for i, pair in enumerate(zip(scene.classes, scene.colors, strict=True))]
+            log("camera/labels", rr.AnnotationContext([*names, (255, "unknown", (0, 0, 0, 0))]), static=True)
+        if scene.labels is not None:
+            log("camera/labels", rr.SegmentationImage(scene.labels, opacity=0.5))
+        if scene.moving is not None:
+            log("camera/motion", rr.SegmentationImage(scene.moving.view(np.uint8), opacity=0.5))
+        if (pose := scene.map_from_body) is not None:
+            log("map/robot", rr.Arrows3D(origins=[pose[:3, 3]] * 3, vectors=pose[:3, :3].T, colors=np.eye(3)))
+        words = [caption(scene)]
+        if self._trail and (plan := scene.plan):
+            log("trail", rr.Image(top_view(plan, _TOP_VIEW_PX, self._trail.width_m)))
+            words.append(f"stop: {plan.stop}" if plan.stop else "following")
+        log("status", rr.TextDocument("\n".join(filter(None, words))))
+
+
+@contextmanager
+def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[RerunView]:
+    try:
+        rerun = import_module("rerun")
+    except ImportError as error:
+        raise InputError(
+            'The view needs Rerun. In the fieldsense folder, run: pip install ".[view]"'
+        ) from error
+    stream = rerun.RecordingStream("fieldsense")
+    with ExitStack() as stack:
+        try:
+            if file := outputs.rerun_file:
+                stream.save(stack.enter_context(replacing_sealed(file)))
+            elif outputs.rerun == VIEWER:
+                stream.spawn()
+            else:
+                stream.connect_grpc(outputs.rerun)
+        except (RuntimeError, ValueError) as error:
+            cause = str(error).splitlines()[0].rstrip(".")
+            raise InputError(f"Rerun cannot open {outputs.rerun}: {cause}. Give FILE.rrd instead.") from error
+        stack.callback(stream.disconnect)
+        yield RerunView(rerun, stream, trail)

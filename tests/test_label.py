@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from tiny import save
+from tiny_recordings import Recorder, matrix
 from tiny_sounds import record, rolling
 from typer.testing import CliRunner
 
@@ -107,6 +108,21 @@ def test_a_real_model_hears_the_same(drive, listening, monkeypatch):
     labels = labelled(drive, listening, min_confidence=0.5)  # asphalt, grass, gravel
     assert {*labels[AHEAD_M < 4].flat} - {255} == {1}
     assert {*labels[AHEAD_M > 4].flat} - {255} == {2}
+
+
+def test_what_extract_writes_is_labelled(drive):
+    recorder = Recorder("ros1")
+    recorder.camera_info("/color/camera_info", (80, 60), 100)
+    recorder.image("/color/image_raw", 0, np.zeros((60, 80, 3), np.uint8), "camera_optical")
+    recorder.tf("base_link", "camera_optical", mounted_pose((0, 0, 0.5), 0))
+    for time in np.arange(97) / 8:
+        recorder.odometry(time, matrix([5, time, 0], [np.pi / 2, 0, 0]))
+    recorder.audio_info(1000)
+    recorder.audio(12, np.arange(12_000))
+    fieldsense.extract(recorder.save(drive / "run"), drive / "extracted")
+    ahead_m = 50 / (np.arange(30) + 0.5)
+    wanted = np.select([ahead_m < 3, ahead_m < 4.5, ahead_m < 7], [0, 255, 1], 255)
+    assert labelled(drive / "extracted", reach=7)[30:, 40].tolist() == wanted.tolist()
 
 
 def test_the_strip_follows_the_wheel_under_a_raised_base(drive):

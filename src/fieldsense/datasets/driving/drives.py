@@ -6,12 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from fieldsense.datasets.extracted import AUDIO, POSES
 from fieldsense.datasets.layout import LABELS, Files, Unlabelled
 from fieldsense.errors import InputError
 from fieldsense.streams.folders import audio_files, image_files, pair, subfolders
 from fieldsense.streams.stamps import stamp
-
-POSES, AUDIO = "poses.txt", "audio"
 
 
 class Drive(NamedTuple):

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat
 
 from fieldsense.datasets.description import Color
-from fieldsense.datasets.driving.drives import POSES, Drive, time_in_name
+from fieldsense.datasets.driving.drives import Drive, time_in_name
 from fieldsense.datasets.driving.hearing import Span
 from fieldsense.datasets.driving.painting import Painter, hidden
 from fieldsense.datasets.driving.track import Track, tracks
+from fieldsense.datasets.extracted import POSES
 from fieldsense.datasets.layout import LABELS
 from fieldsense.datasets.rig import Rig, blaming
 from fieldsense.errors import InputError

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import fieldsense
+from fieldsense.datasets.driving.labeller import TRAINING
 from fieldsense.datasets.segmentation import SegmentationData
 from fieldsense.datasets.world import write_terrain
 from fieldsense.datasets.world.paving import write_drive
@@ -21,7 +22,7 @@ from fieldsense.geometry.poses import inverse, pose_from
 from fieldsense.metrics.segmentation import confusion
 from fieldsense.sensors.noise import generated, mix
 
-_UNSEEN_X = 400
+_UNSEEN_X = 800
 """The drive ends before 120 m, and the camera sees 55 m."""
 _LATE_S, _SNR_DB, _TOO_LONG, _VEER_PER_M = 0.3, 10, 1.03, np.radians(0.5)
 
@@ -66,7 +67,7 @@ def main(words: Sequence[str]) -> dict[str, Any]:
     """What an earlier run left in OUT is used again."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=200, help="Of the segmentation model. 0 trains none.")
+    parser.add_argument("--steps", type=int, default=300, help="Of the segmentation model. 0 trains none.")
     parser.add_argument("--terrain-steps", type=int, default=150)
     parser.add_argument("--seed", type=int, default=0, help="Of the world and its drives.")
     parser.add_argument("--rough", action="store_true", help=roughen.__doc__)
@@ -88,7 +89,7 @@ def main(words: Sequence[str]) -> dict[str, Any]:
     if not (world / "unseen" / "dataset.yaml").exists():
         write_drive(world / "unseen-drive", world / "unseen", given.seed, 120, _UNSEEN_X, every_s=2)
     if not model.exists():
-        fieldsense.train(labelled, model, sensors="rgb", steps=given.steps)
+        fieldsense.train(labelled, model, sensors="rgb", steps=given.steps, config=labelled / TRAINING)
     scores = fieldsense.evaluate(model, world / "unseen", degradations=False).as_dict()
     ious = {name: rates["iou"] for name, rates in scores["classes"].items() if rates["pixels"]}
     return figures | {"model": {"mIoU": scores["miou"], "accuracy": scores["accuracy"], "IoU": ious}}

@@ -1,5 +1,6 @@
 """The `label` command."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -24,10 +25,14 @@ def label(
 ) -> None:
     """Label the path that was driven with what the microphone heard."""
     done = fieldsense.label(**locals())
+    from fieldsense.datasets.driving.labeller import TRAINING
+
     for failure in done.failed:
         print(f"error: {failure}", file=sys.stderr)
     total = sum(done.pixels.values())
     print(f"Labelled {done.frames} frames, and left out {done.unlabelled} with no path that was heard: {out}")
     print(", ".join(f"{name} {count / total:.0%}" for name, count in done.pixels.items()))
+    words = shlex.join([str(out), "--config", str(out / TRAINING)])
+    print(f"To train on them: fieldsense train {words} --out MODEL")
     if done.failed:
         raise typer.Exit(1)

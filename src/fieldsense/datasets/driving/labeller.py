@@ -23,9 +23,11 @@ from fieldsense.formats.masks import UNKNOWN, write_labels
 from fieldsense.formats.trajectories import read_trajectory
 from fieldsense.geometry.poses import Pose, inverse, is_rigid
 from fieldsense.sensors.alignment import align, check_calibration, grid_size
+from fieldsense.sensors.scale import default_size
 from fieldsense.sensors.sizes import Size
 from fieldsense.streams.sequences import Shot, interpolated
 
+TRAINING = "training.yaml"
 _LOWEST_CAMERA_M = 0.03
 
 
@@ -126,6 +128,9 @@ class Labeller:
         }
         kept = {key: value for key, value in document.items() if value}
         write_yaml(root / "dataset.yaml", kept, "Sparse labels from driving, model-labelled")
+        # From whole frames, a network learns the scene around the path rather than the look of the ground.
+        crop = [max(side // 64, 2) * 32 for side in default_size(max(self._painters))]
+        write_yaml(root / TRAINING, {"crop": crop, "augmentation": {"mix": 1}}, "Settings for sparse labels")
 
     def _labels(
         self,

@@ -114,7 +114,7 @@ def camera(folder: Path, ros: str, seconds: float, outputs: str) -> None:
 
 def memory(folder: Path, frames: int, bag: str) -> None:
     """Small frames from a bag to a bag. The same model works at their size, and plans on every frame."""
-    size = 96, 72
+    size = 64, 48
     small = [
         {name: cv2.resize(one, size, interpolation=cv2.INTER_NEAREST) for name, one in frame.items()}
         for frame in _frames(folder)
@@ -135,7 +135,9 @@ def memory(folder: Path, frames: int, bag: str) -> None:
             "models": "model",
             "engine": "openvino-fp32",
             "outputs": outputs,
+            "threads": 1,
             **_TRAIL,
+            "trail": {"resolution_m": 0.2},
         }
         Path(scratch, "robot.yaml").write_text(yaml.safe_dump(robot))
         subprocess.run([sys.executable, "-m", "benchmarks.robot", "watch", scratch], check=True)

@@ -121,8 +121,8 @@ class Pipeline:
                 lane.close()
             self._beat_while(lambda: any(thread.is_alive() for thread in workers))
         finally:
-            self._heartbeat.close()
             self._stop.set()
+            self._heartbeat.close()
             for lane, thread in zip([*self._lanes.values(), self._scenes], [*workers, viewer], strict=True):
                 lane.close()
                 thread.join()

@@ -13,7 +13,7 @@ from fieldsense.geometry.camera import Camera
 from fieldsense.geometry.poses import Pose
 from fieldsense.robot.messages import Msg, header
 from fieldsense.robot.rig import Rig, mounting_of
-from fieldsense.streams.messages import Message
+from fieldsense.streams.messages import Message, seconds
 
 _ODOMETRY_SLACK_S = 0.002
 
@@ -50,7 +50,7 @@ class Frame:
 
     @property
     def name(self) -> str:
-        return "{}.{:09d}".format(*divmod(self.stamp_ns, 10**9))
+        return f"{seconds(self.stamp_ns):f}"
 
     def pixels(self, sensor: str) -> NDArray[Any] | None:
         """None if the frame lacks that image, or it is `damaged`. Any thread may call it."""

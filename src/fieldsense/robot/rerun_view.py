@@ -9,6 +9,7 @@ import numpy as np
 
 from fieldsense.errors import InputError
 from fieldsense.formats.sealed import replacing_sealed
+from fieldsense.reports.motion_pictures import MOVING
 from fieldsense.reports.trail_pictures import top_view
 from fieldsense.robot.config import VIEWER, Outputs
 from fieldsense.robot.overlay import caption, photo
@@ -16,11 +17,17 @@ from fieldsense.robot.stages.base import Scene
 from fieldsense.robot.trail import TrailSettings
 
 _JPEG_QUALITY, _TOP_VIEW_PX = 85, 256
+_CLEAR = 0, 0, 0, 0
 
 
 class RerunView:
     def __init__(self, rerun: Any, stream: Any, trail: TrailSettings | None) -> None:
         self._rr, self._stream, self._trail, self._named = rerun, stream, trail, False
+        stream.log(
+            "camera/motion",
+            rerun.AnnotationContext([(0, "still", _CLEAR), (1, "moving", MOVING)]),
+            static=True,
+        )
 
     def __call__(self, scene: Scene) -> None:
         rr, log = self._rr, self._stream.log
@@ -30,7 +37,7 @@ class RerunView:
         if scene.classes and not self._named:
             self._named = True
             names = [(i, *pair) for i, pair in enumerate(zip(scene.classes, scene.colors, strict=True))]
-            log("camera/labels", rr.AnnotationContext([*names, (255, "unknown", (0, 0, 0, 0))]), static=True)
+            log("camera/labels", rr.AnnotationContext([*names, (255, "unknown", _CLEAR)]), static=True)
         if scene.labels is not None:
             log("camera/labels", rr.SegmentationImage(scene.labels, opacity=0.5))
         if scene.moving is not None:

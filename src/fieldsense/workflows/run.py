@@ -32,7 +32,7 @@ from fieldsense.runtime.folder import read_manifest
 from fieldsense.workflows.load import load
 
 _STAGES = {
-    "segmentation": lambda model, config: SegmentationStage(model, config.trail),
+    "segmentation": lambda model, config: SegmentationStage(model, config.trail, config.topics),
     "motion": lambda model, config: MotionStage(model, config.topics),
     "localization": lambda model, _: LocalizationStage(model),
     "terrain": lambda model, _: TerrainStage(model),

@@ -37,12 +37,15 @@ def depth_sensors(model: Segmenter) -> list[str]:
 class SegmentationStage(Stage):
     task = "segmentation"
 
-    def __init__(self, model: Segmenter, trail: TrailSettings | None) -> None:
+    def __init__(
+        self, model: Segmenter, trail: TrailSettings | None, topics: Mapping[str, str | None]
+    ) -> None:
         super().__init__()
         self._trained = self._model = model
         self._trail, self.placed, self.needs = trail, bool(trail), model.sensors
         self.outputs = ("labels", "labels_color", "confidence", *(("grid", "path") if trail else ()))
         self.helpers = ("depth", "odometry") if trail else ()
+        self._expected = [name for name in model.sensors if topics.get(name, True)]
         self._cameras: Mapping[str, Camera] = {}
         self._follower: tuple[Camera, TrailFollower] | None = None
 
@@ -56,7 +59,7 @@ class SegmentationStage(Stage):
         given = {name: pixels for name in self.needs if (pixels := frame.pixels(name)) is not None}
         absent = {
             name: "damaged" if name in frame.damaged else "missing"
-            for name in self.needs
+            for name in self._expected
             if name not in given
         }
         if not given:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tiny_robot import TRAIL, plain, read_bag, said, write_robot
+from tiny_robot import TRAIL, picture, plain, read_bag, said, write_bag, write_robot
 
 import fieldsense
 from benchmarks.loopback import DEBIAN, private_ros, running
@@ -38,6 +38,13 @@ def test_a_live_run_follows_stops_resumes_and_parts_with_a_stop(tmp_path, ros):
         assert "dropped" in run.stdout.read()
     assert heard == {"kept": True, "ends": [0, 1], "cells": [-1, 0]}
     assert said(read_bag(tmp_path / "out.mcap"), "trail")[-1] == "stop: shut down"
+
+
+@pytest.mark.skipif(not (DEBIAN / "rosbag").exists(), reason="needs ROS 1: apt install python3-rosbag")
+def test_ros_1_itself_reads_our_bag(tmp_path):
+    write_bag(tmp_path / "a.bag", [picture(step, plain()) for step in range(70)])
+    code = "import rosbag; print(sum(message.height for _, message, _ in rosbag.Bag('a.bag')))"
+    assert int(subprocess.check_output(["/usr/bin/python3", "-c", code], cwd=tmp_path)) == 70 * 64
 
 
 @pytest.mark.parametrize(("ros", "library"), [("ros1", "rospy"), ("ros2", "rclpy")])

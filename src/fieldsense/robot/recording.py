@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import lz4.frame
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
@@ -46,6 +47,7 @@ def recording(path: Path) -> Iterator[BagSink]:
         if path.suffix == ".bag":
             old = rosbag1.Writer(partial)
             old.set_compression(old.CompressionFormat.LZ4)
+            old.compressor = _as_roslz4
             with old:
                 yield BagSink(old)
             return
@@ -58,6 +60,11 @@ def recording(path: Path) -> Iterator[BagSink]:
             with new:
                 yield BagSink(new)
             Path(folder, path.stem, path.name).replace(partial)
+
+
+def _as_roslz4(chunk: bytes) -> bytes:
+    """ROS's own decoder refuses the frames that lz4 makes by default."""
+    return lz4.frame.compress(chunk, block_linked=False, content_checksum=True, store_size=False)
 
 
 def _full(type: str) -> str:

@@ -30,6 +30,11 @@ class MotionNetwork(nn.Module):
     pictures_past = False
     """Whether the previous frame itself is read, and not only its features."""
 
+    @property
+    def stream(self) -> Any:
+        """What encodes the frame."""
+        return self.semantic.streams[0] if self.semantic else self.appearance
+
     def answers(
         self, x: Tensor, cues: Tensor, previous: Tensor | None = None, past: Sequence[Tensor] = ()
     ) -> Answers:

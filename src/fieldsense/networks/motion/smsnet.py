@@ -130,10 +130,6 @@ class SMSnet(MotionNetwork):
             # Little moves, and behind a batch norm only this slow bias can say so.
             self.up.norm.bias.data = torch.tensor([LOGIT_SCALE, -LOGIT_SCALE])
 
-    @property
-    def stream(self) -> Any:
-        return self.semantic.streams[0] if self.semantic else self.appearance
-
     def answers(
         self, x: Tensor, cues: Tensor, previous: Tensor | None = None, past: Sequence[Tensor] = ()
     ) -> Answers:

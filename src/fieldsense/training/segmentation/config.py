@@ -26,6 +26,7 @@ UPNET: dict[str, Any] = {
         "vignette_strength": (0.1, 0.6),
     },
 }
+THESIS_SIZE = 768, 384
 THESIS: dict[str, Any] = {
     "optimizer": "adam",
     "learning_rate": 1e-3,

@@ -41,7 +41,7 @@ from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.reach import Extents, note_extents, silence_unreached
 from fieldsense.training.segmentation.areas import match_areas
 from fieldsense.training.segmentation.batches import Batches, Frames
-from fieldsense.training.segmentation.config import SegmentationConfig
+from fieldsense.training.segmentation.config import THESIS_SIZE, SegmentationConfig
 from fieldsense.training.segmentation.graph import EverySubset, normalise
 from fieldsense.training.segmentation.inputs import depth_model_files, manifest_fields, open_data
 from fieldsense.training.segmentation.loss import SegmentationLoss
@@ -51,7 +51,6 @@ from fieldsense.training.segmentation.start import starting_network
 
 log = logging.getLogger(__name__)
 
-_THESIS_SIZE = 768, 384
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 60, 600, 20_000
 _CURVE_FRAMES, _CALIBRATION_FRAMES = 24, 32
 
@@ -74,7 +73,7 @@ class SegmentationTask:
         experts = reused_experts(request, data)
         learnt = start or next(iter(experts.values()), None)
         size = working_size(usual, learnt.size) if learnt else default_size(usual)
-        size = request.size or (_THESIS_SIZE if config.recipe == "thesis" and not start else size)
+        size = request.size or (THESIS_SIZE if config.recipe == "thesis" and not start else size)
         self._frame_size = working_size(usual, size)
         warn_of_other_scales(experts, usual, self._frame_size)
         self._depth_models = depth_model_files(request, start, data)

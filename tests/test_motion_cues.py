@@ -23,8 +23,9 @@ from fieldsense.sensors.motion.egoflow import ego_flow
 from fieldsense.sensors.motion.flow import FlowModel, dis_flow, grey
 from fieldsense.sensors.motion.pairing import Observation, Pairer
 from fieldsense.training.augment import random_view, warp_picture
-from fieldsense.training.motion.batches import warp_cues
+from fieldsense.training.motion.batches import Batches, warp_cues
 from fieldsense.training.motion.config import MotionAugmentation
+from fieldsense.training.motion.examples import Example, Pair
 
 CAMERA = Camera(fx=140, fy=130, cx=97, cy=70, size=(192, 144))
 PIXELS = np.ascontiguousarray(np.indices(CAMERA.size, np.float32).T)
@@ -141,6 +142,45 @@ def test_augmented_flow_still_leads_to_the_augmented_previous_frame(seed):
     assert np.array_equal(found[RESIDUAL], found[FLOW])
 
 
+class Squares(list):
+    """Examples in which a square of each side moves by 2 pixels before a still camera."""
+
+    stills = range(1)
+
+    def __init__(self, *sides):
+        for side in sides:
+            rgb, motion = np.full((64, 64, 3), side, np.uint8), np.zeros((64, 64), np.uint8)
+            motion[:side, :side] = 1
+            still, moved = np.zeros((2, 32, 32, 10), np.float16)
+            moved[..., RESIDUAL] = moved[..., FLOW] = 2 * motion[::2, ::2, None]
+            self.append(Example(rgb, motion, motion, Pair(rgb, moved), Pair(rgb, moved), Pair(rgb, still)))
+
+    def batch(self, paired=False, **settings):
+        plain = {"scale": (1, 1), "rotation_deg": 0, "skew": 0, "stretch": 1, "still": 0, "paste": 0}
+        batches = Batches(self, 24, (64, 64), MotionAugmentation(**plain | settings), paired, None, (0,))
+        return [tensor.numpy() for tensor in batches(0)[1:3]]
+
+
+def test_a_mover_that_fills_the_frame_is_passed_over_unless_there_is_no_other():
+    assert Squares(16, 48).batch()[1].mean() == 1 / 16
+    assert Squares(16, 48).batch(largest=1)[1].mean() > 1 / 8
+    assert Squares(48).batch()[1].mean() == 9 / 16
+
+
+def test_parallax_comes_with_a_travelling_camera_and_spares_stills():
+    found, motion = Squares(16).batch(parallax=1)
+    assert np.abs(found[motion[:, ::2, ::2] == 0][:, RESIDUAL]).mean() > 0.02
+    assert np.linalg.norm(found[..., FLOW] - found[..., RESIDUAL], axis=3).min() > 0.01
+    assert not Squares(16).batch(parallax=1, still=1)[0].any()
+
+
+def test_a_changed_speed_leaves_the_cameras_flow_alone_and_a_paired_frames_whole_flow():
+    found, _ = Squares(16).batch(parallax=0, paste=1)
+    assert np.allclose(found[..., FLOW], found[..., RESIDUAL], atol=1e-4)
+    found, _ = Squares(16).batch(paired=True, parallax=1)
+    assert np.unique(np.abs(found[..., FLOW])).tolist() == [0, 2]
+
+
 def test_dis_finds_the_flow_to_the_previous_frame():
     (before, *_), (now, _, _, flow, _) = scene(0, 2)
     assert np.median(np.abs(dis_flow(now, before) - flow)) < 0.05
@@ -206,7 +246,8 @@ def test_poses_read_the_same_however_they_were_saved(tmp_path, text):
         ("0 0 0 0 0 0 1", "eight numbers"),
         ("0 0 0 0 1 1 1 1", "unit quaternion"),
         ("t x y z qw qx qy qz\n0 0 0 0 1 0 0 0", "w first"),
-        ("0 0 0 0 0 0 0 1\n0.0 0 0 0 0 0 0 1", "repeats"),
+        ("0 0 0 0 0 0 0 1\n0.0 5 0 0 0 0 0 1", "repeats"),
+        ("t qx qy qz qw x y z\n0 0 0 0 1 0 0 0", "quaternion first"),
         ("# t x y z qw qx qy qz\n0 0 0 0 1 0 0 0", "w first"),
         ("# nothing", "no pose"),
     ],

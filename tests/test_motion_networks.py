@@ -18,6 +18,7 @@ def inputs(height=50, width=70):
     ("name", "classes", "options"),
     [
         ("fast", 0, {"encoder": "test_resnet", "drop_path": 0}),
+        ("fast", 0, {"encoder": "test_resnet", "drop_path": 0, "neck": 4}),
         ("fast", 3, {"encoder": "mobilenetv3_small_050"}),
         ("smsnet", 3, SMALL),
         ("smsnet", 0, SMALL | {"semantic": None, "flow_stream": "F1"}),
@@ -41,6 +42,16 @@ def test_every_variant_takes_any_size_learns_everywhere_and_is_rebuilt_from_its_
     assert all(key.startswith("appearance.skip") for key in idle)
     again = MOTION[name](classes, **{"drop_path": 0} if name == "fast" else {}, **network.options)
     again.load_state_dict(network.state_dict())
+
+
+def test_a_neck_narrows_the_upper_levels_only_where_it_is_recorded_and_there_are_no_classes():
+    def widths(classes, **options):
+        network = MOTION["fast"](classes, encoder="test_resnet", drop_path=0, **options).eval()
+        return [level.shape[1] for level in network.stream(inputs()[0])]
+
+    assert widths(0, neck=4) == [16, 32, 4, 4]
+    assert widths(0) == [16, 32, 48, 64]
+    assert widths(3, neck=4) == widths(3)
 
 
 def test_smsnets_own_streams_have_the_published_size():

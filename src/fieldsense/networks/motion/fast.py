@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -46,7 +45,11 @@ def salience(encoded: Sequence[Tensor]) -> Tensor:
 
 
 class FastMotion(MotionNetwork):
-    """With no `classes`, it has only the encoder of `Fast`. `semantic_widths` are that network's `widths`."""
+    """With no `classes`, it has only the encoder of `Fast`. `semantic_widths` are that network's `widths`.
+
+    Without classes, a `neck` keeps the decoder from knowing its training scenes: the encoder's last two
+    levels reach it through so many channels, and it pools nothing over the frame.
+    """
 
     def __init__(
         self,
@@ -56,32 +59,33 @@ class FastMotion(MotionNetwork):
         encoder: str = "mobilenetv3_large_100.ra_in1k",
         widths: Sequence[int] = (16, 32, 48, 64),
         semantic_widths: Sequence[int] | None = None,
+        neck: int = 0,
         dropout: float = 0.3,
         drop_path: float = 0.15,
     ) -> None:
         super().__init__()
-        self.semantic = None
+        self.semantic, neck = None, 0 if classes else neck
         if classes:
             self.semantic = Fast(
                 ["rgb"], classes, encoder, pretrained, widths=semantic_widths, drop_path=drop_path
             )
-            semantic_widths = self.semantic.options["widths"]
+            given = semantic_widths = self.semantic.options["widths"]
         else:
-            self.appearance = Stream(encoder, pretrained, widths, drop_path)
+            given = (*widths[:2], neck, neck) if neck else widths
+            self.appearance = Stream(encoder, pretrained, given, drop_path)
         self.options = {"encoder": encoder, "widths": list(widths), "semantic_widths": semantic_widths}
+        self.options["neck"] = neck
         self.links = nn.ModuleList(
-            ConvBN(given, width, relu=False) if classes else nn.Identity()
-            for given, width in zip(semantic_widths or widths, widths, strict=True)
+            ConvBN(own, width, relu=False) if classes or own != width else nn.Identity()
+            for own, width in zip(given, widths, strict=True)
         )
         self.downs = nn.ModuleList(ConvBN(*pair, 3, stride=2) for pair in pairwise([_SQUASHED, *widths]))
         self.wider, self.merge = ConvBN(widths[3], widths[2], 3), ConvBN(widths[2], widths[2], 3)
         self.objects = ConvBN(4, widths[1], relu=False)
         self.unaided = nn.Conv2d(widths[2], 2, 1)
         self.decoder, self._dropout = Decoder(2, widths), dropout
-
-    @property
-    def stream(self) -> Any:
-        return self.semantic.streams[0] if self.semantic else self.appearance
+        if neck:
+            self.decoder.context = ConvBN(widths[3], widths[3], 3)
 
     def answers(
         self, x: Tensor, cues: Tensor, previous: Tensor | None = None, past: Sequence[Tensor] = ()

@@ -28,14 +28,16 @@ THESIS: dict[str, Any] = {
         "speed": (1, 1),
         "turn": 0,
         "blind": 0,
+        "stretch": 1,
+        "largest": 1,
     },
 }
 
 
 class MotionAugmentation(Augmentation):
-    """`speed` bounds a factor, and the other new ones are shares of the crops."""
+    """`speed` and `stretch` bound factors. `largest` is a share of a frame, and the rest are of the crops."""
 
-    scale: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.4)
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.6, 2.2)
     rotation_deg: float = Field(default=10, ge=0)
     hue: float = Field(default=0.15, ge=0, le=0.5)
     degrade: Literal[0] = 0
@@ -43,9 +45,11 @@ class MotionAugmentation(Augmentation):
     still: Share = 0.12
     parallax: Share = 0.6
     paste: Share = 0.6
-    speed: tuple[PositiveFloat, PositiveFloat] = (0.25, 2)
+    speed: tuple[PositiveFloat, PositiveFloat] = (0.08, 2)
     turn: Share = 0.5
     blind: Share = 0.3
+    stretch: float = Field(default=1.6, ge=1)
+    largest: Share = 0.25
 
 
 class MotionConfig(Config):

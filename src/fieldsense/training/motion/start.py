@@ -17,11 +17,13 @@ from fieldsense.sensors.motion.pairing import FlowSource
 from fieldsense.sensors.scale import default_size, working_size
 from fieldsense.training.job import Request
 from fieldsense.training.motion.config import MotionConfig
+from fieldsense.training.segmentation.config import THESIS_SIZE
 from fieldsense.training.transfer import load_network
 
 log = logging.getLogger(__name__)
 
-_THESIS_SIZE = 768, 384
+_NECK = 4
+"""Not the network's own default, since a stored model that records no neck has none."""
 _AROUND = {"fast": "fast", "fast-large": "fast", "adapnet": "smsnet", "adapnet++": "smsnet++"}
 
 
@@ -51,7 +53,7 @@ def starting(
     classes, colors = (source.classes, source.colors) if source and network.semantic else ((), ())
     if unknown := [name for name in config.movable if name not in classes]:
         raise InputError(f"movable: the model has no class {unknown[0]}. {suggestion(unknown[0], classes)}")
-    size = _THESIS_SIZE if config.recipe == "thesis" else default_size(found.size)
+    size = THESIS_SIZE if config.recipe == "thesis" else default_size(found.size)
     if isinstance(start, MotionManifest | SegmentationManifest):
         size = working_size(found.size, start.size)
     camera = data.description.camera
@@ -82,9 +84,11 @@ def _network(
     )
     options = config.network | ({} if has_past or name == "fast" else {"warp": ()})
     if start is None or request.start is None:
-        return name, build_from(
-            MOTION, name, len(classes), **{"pretrained": config.weights or config.pretrained} | options
-        )
+        usual = {
+            "pretrained": config.weights or config.pretrained,
+            **({"neck": _NECK} if name == "fast" else {}),
+        }
+        return name, build_from(MOTION, name, len(classes), **usual | options)
     if isinstance(start, SegmentationManifest):
         return name, _around(request.start, start, name, classes, options)
     if not isinstance(start, MotionManifest):

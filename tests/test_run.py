@@ -35,7 +35,7 @@ from tiny_robot import (
 
 import fieldsense
 from fieldsense import InputError
-from fieldsense.robot import devices
+from fieldsense.robot import devices, rerun_view
 from fieldsense.robot.clocks import Clock
 from fieldsense.robot.lanes import Lane
 from fieldsense.robot.reckoning import Placed, Reckoner, spread
@@ -224,6 +224,17 @@ def test_rerun_gets_every_answer_in_a_file(tmp_path):
     replay(tmp_path, drive([0, 1]), "segmentation", "motion", outputs=outputs, **TRAIL)
     written = (tmp_path / "view.rrd").read_bytes()
     assert all(name in written for name in (b"camera/image", b"camera/labels", b"camera/motion", b"trail"))
+
+
+def test_a_viewer_out_of_reach_does_not_hold_up_the_run(tmp_path, monkeypatch):
+    rerun, reached = Mock(), threading.Event()
+    rerun.RecordingStream().set_time = lambda *_, **__: reached.wait()
+    monkeypatch.setitem(sys.modules, "rerun", rerun)
+    monkeypatch.setattr(rerun_view, "_PARTING_S", 0)
+    done, _ = replay(tmp_path, drive(range(8)), outputs={"bag": "out.mcap", "rerun": "viewer"})
+    reached.set()
+    assert done.done == {"segmentation": 8}
+    rerun.RecordingStream().spawn.assert_called_once()
 
 
 def test_rerun_is_asked_for_when_it_is_absent(tmp_path, monkeypatch):

@@ -17,10 +17,9 @@ from fieldsense.robot.messages import Level, Status
 from fieldsense.robot.outlet import Outlet
 from fieldsense.robot.readings import Chunk, Frame
 from fieldsense.robot.sources import Feed, Hear, Source
-from fieldsense.robot.stages.base import Scene, Stage, Wiring
+from fieldsense.robot.stages.base import Scene, Stage, View, Wiring
 from fieldsense.streams.messages import Message
 
-View = Callable[[Scene], None]
 _SOUND_BACKLOG, _HOPELESS = 200, 10
 _POLL_S, _FEED_PATIENCE_S = 0.05, 1.0
 

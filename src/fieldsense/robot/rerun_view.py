@@ -1,5 +1,6 @@
 """A live view in Rerun, or a recording for it."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -12,12 +13,14 @@ from fieldsense.formats.sealed import replacing_sealed
 from fieldsense.reports.motion_pictures import MOVING
 from fieldsense.reports.trail_pictures import top_view
 from fieldsense.robot.config import VIEWER, Outputs
+from fieldsense.robot.lanes import Lane
 from fieldsense.robot.overlay import caption, photo
-from fieldsense.robot.stages.base import Scene
+from fieldsense.robot.stages.base import Scene, View
 from fieldsense.robot.trail import TrailSettings
 
 _JPEG_QUALITY, _TOP_VIEW_PX = 85, 256
 _CLEAR = 0, 0, 0, 0
+_BACKLOG, _PARTING_S = 4, 3
 
 
 class RerunView:
@@ -52,7 +55,7 @@ class RerunView:
 
 
 @contextmanager
-def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[RerunView]:
+def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[View]:
     try:
         rerun = import_module("rerun")
     except ImportError as error:
@@ -71,5 +74,27 @@ def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[RerunV
         except (RuntimeError, ValueError) as error:
             cause = str(error).splitlines()[0].rstrip(".")
             raise InputError(f"Rerun cannot open {outputs.rerun}: {cause}. Give FILE.rrd instead.") from error
-        stack.callback(stream.disconnect)
-        yield RerunView(rerun, stream, trail)
+        view = RerunView(rerun, stream, trail)
+        if file:
+            stack.callback(stream.disconnect)
+            yield view
+        else:
+            yield stack.enter_context(_detached(view, stream))
+
+
+@contextmanager
+def _detached(view: RerunView, stream: Any) -> Iterator[View]:
+    """Rerun waits for ever for a viewer that is out of reach, and the robot must not."""
+
+    def serve() -> None:
+        for scene in scenes:
+            view(scene)
+        stream.disconnect()
+
+    scenes, thread = Lane[Scene](_BACKLOG), threading.Thread(target=serve, daemon=True)
+    thread.start()
+    try:
+        yield scenes.put
+    finally:
+        scenes.close()
+        thread.join(_PARTING_S)

@@ -16,14 +16,14 @@ from fieldsense.robot.intake import AUDIO, Intake, main_first
 from fieldsense.robot.node import Node
 from fieldsense.robot.outlet import Outlet, Sink, output_topics
 from fieldsense.robot.overlay import OverlayVideo
-from fieldsense.robot.pipeline import Pipeline, Run, View
+from fieldsense.robot.pipeline import Pipeline, Run
 from fieldsense.robot.recording import recording
 from fieldsense.robot.rerun_view import rerun_view
 from fieldsense.robot.rig import Rig
 from fieldsense.robot.ros1 import Ros1
 from fieldsense.robot.ros2 import Ros2
 from fieldsense.robot.sources import REMEDY, open_source
-from fieldsense.robot.stages.base import Stage
+from fieldsense.robot.stages.base import Stage, View
 from fieldsense.robot.stages.localization import LocalizationStage
 from fieldsense.robot.stages.motion import MotionStage
 from fieldsense.robot.stages.segmentation import SegmentationStage

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -39,6 +39,9 @@ class Scene:
     terrain: str | None = None
     located: str | None = None
     map_from_body: Pose | None = None
+
+
+View = Callable[[Scene], None]
 
 
 @dataclass(frozen=True)

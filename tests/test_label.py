@@ -26,7 +26,6 @@ from fieldsense.formats.trajectories import read_tum, write_tum
 from fieldsense.geometry.camera import Camera
 from fieldsense.geometry.poses import mounted_pose
 from fieldsense.runtime.terrain import Window
-from fieldsense.training.segmentation.config import SegmentationConfig
 
 START = 1_700_000_000
 YAML = """task: segmentation
@@ -100,7 +99,7 @@ def test_the_command_writes_the_path_as_a_data_set(drive):
     assert data.survey(data.frames("train")).pixels.all()
     assert (data.read_labels(data.frames("train")[0]) == expected(7.375)).all()
     assert "model-labelled" in (out / "dataset.yaml").read_text()
-    assert SegmentationConfig.read(out / "training.yaml").crop == (64, 64)
+    assert "crop: [64, 64]" in (out / "training.yaml").read_text()
     with pytest.raises(InputError, match="is in use"):
         fieldsense.label(drive, "model", out)
 

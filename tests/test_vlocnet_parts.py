@@ -16,10 +16,10 @@ from fieldsense.networks.localization.poses import IDENTITY, PoseHead, relative
 from fieldsense.networks.localization.streams import ELU
 from fieldsense.runtime.localization.lens import in_frame, in_view
 from fieldsense.runtime.localization.regression import disagreement
-from fieldsense.training.localization.alternating import Alternating
 from fieldsense.training.localization.batches import as_vector
 from fieldsense.training.localization.explainer import embedding
 from fieldsense.training.localization.loss import Weights, distances, inconsistency
+from fieldsense.training.localization.optimizers import Alternating
 from fieldsense.training.localization.views import Source, render
 
 CAMERA = Camera(fx=50, fy=50, cx=31.5, cy=23.5, size=(64, 48))
@@ -68,9 +68,10 @@ def test_a_head_answers_about_the_mean_pose_whichever_sign_the_quaternions_have(
     assert head.spread[:4].tolist() == pytest.approx([math.sqrt(3)] * 3 + [1e-3])
 
 
-@pytest.mark.parametrize("training", [False, True])
-def test_weighted_fusion_is_equation_7_15(training):
-    fusion = WeightedFusion(1, 1).train(training)
+@pytest.mark.parametrize("exporting", [False, True])
+def test_weighted_fusion_is_equation_7_15(exporting, monkeypatch):
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: exporting)
+    fusion = WeightedFusion(1, 1)
     a, b = torch.tensor([[[[1.0, 2.0]]]]), torch.tensor([[[[1.0, 5.0]]]])
     assert torch.equal(fusion(a, b), a)
     with torch.no_grad():

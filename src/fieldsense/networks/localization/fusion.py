@@ -22,18 +22,22 @@ class WeightedFusion(nn.Module):
         other = other or channels
         self.weights = nn.Parameter(torch.ones(channels + other, 1, 1)) if weighted else None
         self.pool = nn.Conv2d(channels + other, channels, 1)
-        self.pool.load_state_dict(
-            {"weight": torch.eye(channels, channels + other)[..., None, None], "bias": torch.zeros(channels)}
-        )
+        self.pool.load_state_dict({"weight": self._identity, "bias": torch.zeros(channels)})
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
         both = torch.cat([own, other.to(own.dtype)], dim=1)
-        if self.weights is None:
-            return self.pool(both)
-        if self.training:
-            return self.pool(both * self.weights.to(both.dtype)).relu()
-        # Weighing the kernel computes the same, and export folds it away.
-        return F.conv2d(both, self.pool.weight * self.weights, self.pool.bias).relu()
+        if torch.onnx.is_in_onnx_export():
+            # The same sum, but export folds the weights away, and the identity is added apart from the
+            # kernel: beside its ones, 8 bits would round all that was learnt to zero.
+            kernel = self.pool.weight if self.weights is None else self.pool.weight * self.weights
+            pooled = own + F.conv2d(both, kernel - self._identity, self.pool.bias)
+        else:
+            pooled = self.pool(both if self.weights is None else both * self.weights.to(both.dtype))
+        return pooled if self.weights is None else pooled.relu()
+
+    @property
+    def _identity(self) -> Tensor:
+        return torch.eye(self.pool.out_channels, self.pool.in_channels)[..., None, None]
 
 
 class Past:

@@ -86,7 +86,7 @@ class Stream(nn.ModuleDict):
     def widen(self, unit: str, more: int, factor: float = 0) -> None:
         """Let a block's first unit read `more` channels, whose weights are its own times `factor`."""
         first: Any = self[unit]
-        shortcut = getattr(first, "downsample", None)
+        first.widened, shortcut = True, getattr(first, "downsample", None)
         for reader in (first.conv1, shortcut) if shortcut else (first,):
             conv = next(one for one in reader.modules() if isinstance(one, nn.Conv2d))
             weight = conv.weight.detach()

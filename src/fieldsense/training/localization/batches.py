@@ -57,8 +57,10 @@ class Batches:
         places, related = np.arange(2 * pairs), related.repeat(2)
         # Of unrelated frames, half start a stream and half were carried off.
         first = rng.random(2 * pairs) < np.where(related, self.settings.first, 0.5)
+        # Consecutive frames have the same light, or the odometry would be lost in its changes.
+        looks = map(np.random.default_rng, rng.integers(2**32, size=2 * pairs)[places - places % 2 * related])
         return Batch(
-            np.stack([self._picture(view, rng) for _, view in drawn]),
+            np.stack([self._picture(view, look) for (_, view), look in zip(drawn, looks, strict=True)]),
             np.stack([as_vector(pose) for pose, _ in drawn]),
             np.where(first, places, places ^ 1),
             related | first,
@@ -110,7 +112,6 @@ class Batches:
             top, left = rng.integers((height - rows, width - columns))
             blank[top : top + rows, left : left + columns] = True
             view.labels[blank], view.depth_m[blank] = 255, 0
-        if blank.any():
-            other = self.scene.source(int(rng.integers(len(self.scene)))).rgb
-            cv2.copyTo(cv2.flip(resize_nearest(other, (width, height)), 0), blank.view(np.uint8), rgb)
+        other = self.scene.source(int(rng.integers(len(self.scene)))).rgb
+        cv2.copyTo(cv2.flip(resize_nearest(other, (width, height)), 0), blank.view(np.uint8), rgb)
         return relight(rgb, self.settings.light, rng)

@@ -11,6 +11,7 @@ from fieldsense.networks.localization.vlocnet import VLocNet
 from fieldsense.training.localization.config import RegressionConfig
 
 _COSTS = {"pose": 1, "odometry": 1.2, "semantics": 2.5}
+_COST_OF_COPIES = 0.65
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Plan:
 
     @property
     def cost(self) -> float:
-        return sum(_COSTS[task] for task in self.tasks)
+        return _COST_OF_COPIES if self.copies else sum(_COSTS[task] for task in self.tasks)
 
 
 def plans(network: VLocNet, config: RegressionConfig, trained: Collection[str], labelled: bool) -> list[Plan]:
@@ -42,8 +43,10 @@ def plans(network: VLocNet, config: RegressionConfig, trained: Collection[str], 
     found, known = [], {*trained}
     for task in tasks:
         if task not in trained and steps.get(task):
-            follows = task == "odometry" and "pose" in known
-            found.append(Plan(task, [task], steps[task], fixed + [network.encoder] * follows, copies=follows))
+            copies = _copies(network) if task == "odometry" and "pose" in known else []
+            shared = network.encoder.part(through=network.options["shared"])
+            kept = copies or [shared] * (task == "pose" and "odometry" in known)
+            found.append(Plan(task, [task], steps[task], [*fixed, *kept], copies=bool(copies)))
             known.add(task)
     if steps.get("joint"):
         found.append(Plan("joint", tasks, steps["joint"], fixed, config.joint_rate if known else 1))
@@ -53,6 +56,13 @@ def plans(network: VLocNet, config: RegressionConfig, trained: Collection[str], 
     return found
 
 
+def _copies(network: VLocNet) -> list[nn.Module]:
+    """The pose stream and its copies. While they stay equal, their features differ only by the motion."""
+    assert network.odometry
+    return [network.encoder, network.odometry.encoder["previous"], network.odometry.encoder["current"]]
+
+
 def _early(network: VLocNet, through: str) -> list[nn.Module]:
     streams = [one for one in network.modules() if isinstance(one, Stream)]
-    return [unit for stream in streams for unit in stream.part(through=through).values()]
+    units = (unit for stream in streams for unit in stream.part(through=through).values())
+    return [unit for unit in units if not hasattr(unit, "widened")]  # whose new inputs start unread

@@ -68,6 +68,11 @@ class Scene:
     def __len__(self) -> int:
         return len(self.shots)
 
+    @property
+    def usual_distance_m(self) -> float:
+        """0 if no frame has depth."""
+        return float(np.median(self.distances_m[self.distances_m > 0])) if self.distances_m.any() else 0
+
     def picture(self, index: int) -> NDArray[np.uint8]:
         """A frame as the network is given it."""
         return redrawn(self.source(index).rgb, self.source(index).camera, self.view)

@@ -25,18 +25,17 @@ from fieldsense.runtime.localization.regression import graph_inputs, output_name
 from fieldsense.runtime.manifest import Architecture, LocalizationManifest, Manifest, Regression
 from fieldsense.sensors.sizes import Size, size_of, size_text
 from fieldsense.training.job import Request
-from fieldsense.training.localization.alternating import Alternating
 from fieldsense.training.localization.batches import Batch, Batches, as_vector
 from fieldsense.training.localization.config import RegressionConfig
 from fieldsense.training.localization.graph import StreamStep
 from fieldsense.training.localization.objective import Objective
+from fieldsense.training.localization.optimizers import optimizer_for
 from fieldsense.training.localization.plans import Plan, plans
 from fieldsense.training.localization.scene import Scene
 from fieldsense.training.localization.start import new_network, sizes, slack, stored_model
 from fieldsense.training.localization.validation import Validation
 from fieldsense.training.loop import Stage
 from fieldsense.training.machine import Machine
-from fieldsense.training.optimizers import make_optimizer
 from fieldsense.training.segmentation.loss import SegmentationLoss
 from fieldsense.training.transfer import load_network
 
@@ -78,13 +77,10 @@ class RegressionTask:
         name, self.network, classes, colors = self._network(data if labelled else None, view.size)
         trained = self.network.tasks if request.start else [str(task) for task in config.single_task]
         self._plans = plans(self.network, config, trained, labelled)
-        distance_m = (
-            float(np.median(scene.distances_m[scene.distances_m > 0])) if scene.distances_m.any() else 0
-        )
-        self._fit_units(trained, distance_m)
+        self._fit_units(trained)
         teaches = labelled and self.network.semantic
         for_classes = SegmentationLoss(scene.class_pixels, config.semantic_loss) if teaches else None
-        self._objective = Objective(self.network, config, for_classes, distance_m)
+        self._objective = Objective(self.network, config, for_classes, scene.usual_distance_m)
 
         self._step = StreamStep(self.network)
         poses: Any = [task for task in self.network.tasks if task != "semantics"]
@@ -149,13 +145,9 @@ class RegressionTask:
 
     def _advise(self) -> None:
         if not self._scene.calibrated:
-            log.warning(
-                "With no `camera` in dataset.yaml no new views can be made, so expect far larger errors."
-            )
+            log.warning("Without a `camera` in dataset.yaml there are no new views. Expect large errors.")
         elif not self._scene.distances_m.any():
-            log.info(
-                "With no depth, new views only turn the camera. Positions are learnt from the frames' own."
-            )
+            log.info("Without depth, new views can only turn the camera. Expect larger errors of position.")
 
     def _network(self, labelled: LocalizationData | None, size: Size) -> tuple[str, VLocNet, Any, Any]:
         """Its name, itself, and its classes with their colours."""
@@ -169,14 +161,10 @@ class RegressionTask:
         start = read_manifest(request.start)
         if request.model not in (None, name := start.architecture.name):
             raise InputError(f"{request.start} is a {name} model. Remove --model, or --from.")
-        return (
-            name,
-            load_network(request.start, classes if start.classes else None, **config.network),
-            classes,
-            colors,
-        )
+        network = load_network(request.start, classes if start.classes else None, **config.network)
+        return name, network, classes, colors
 
-    def _fit_units(self, trained: Sequence[str], distance_m: float) -> None:
+    def _fit_units(self, trained: Sequence[str]) -> None:
         """Tell new layers the scale of the place, of a step, and of the camera."""
         network, scene, view = self.network, self._scene, self._scene.view
         assert view.size
@@ -185,9 +173,8 @@ class RegressionTask:
         network.intrinsics.copy_(torch.tensor([2 * view.fx / width, 2 * view.fy / height, *centre]))
         poses = torch.tensor(drawn.poses)
         if network.head and "pose" not in trained:
-            network.head.fit(
-                torch.cat([poses, torch.tensor(np.array([as_vector(one) for one in scene.poses]))])
-            )
+            real = torch.tensor(np.array([as_vector(pose) for pose in scene.poses]))
+            network.head.fit(torch.cat([poses, real]))
         if network.odometry and "odometry" not in trained:
             if not scene.pairs:
                 raise InputError(
@@ -196,9 +183,8 @@ class RegressionTask:
                 )
             network.odometry.head.fit(relative(poses[drawn.partners], poses))
         if network.semantic and network.semantic.depth and not self._request.start:
-            network.semantic.depth.usual_m.fill_(
-                distance_m or 2 * float(poses[:, :3].norm(dim=1).mean()) or 1
-            )
+            across_m = 2 * float(poses[:, :3].norm(dim=1).mean())
+            network.semantic.depth.usual_m.fill_(scene.usual_distance_m or across_m or 1)
 
     @torch.no_grad()
     def _inputs(self, index: int, streamed: bool = True) -> Arrays:
@@ -225,16 +211,12 @@ class RegressionTask:
                 network.odometry.start_as(network.encoder)
             return self._objective(batch, plan.tasks, turns[step % len(turns)])
 
-        def optimizer() -> torch.optim.Optimizer:
-            each = [make_optimizer(self._objective, config, self._machine, plan.rate) for _ in turns]
-            return Alternating(each) if len(each) > 1 else each[0]
-
         return Stage(
             name=plan.name,
             module=self._objective,
             batch=lambda step: (step, batches(step)),
             loss=loss,
-            optimizer=optimizer,
+            optimizer=partial(optimizer_for, self._objective, config, self._machine, plan.rate, len(turns)),
             score=partial(self._val.curves, self._objective, plan.tasks, self._machine.device),
             schedule=config.schedule,
             share=plan.steps,

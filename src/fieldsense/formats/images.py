@@ -19,7 +19,7 @@ IMAGE_SUFFIXES = (".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".bmp", ".webp", ".pg
 MAX_PIXELS = 64_000_000
 
 _PFM_HEADER = re.compile(rb"P([Ff])\s+(\d+)\s+(\d+)\s+(\S+)\r?\s")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, KeyError, TypeError, cv2.error)
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, cv2.error)
 
 
 def read_image(path: Path) -> NDArray[Any]:

@@ -108,9 +108,9 @@ def main() -> None:
     parser.add_argument("verb", choices=["drive", "picture", "speed"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/trail"))
     parser.add_argument("--legs", type=int, default=15)
-    parser.add_argument("--first-seed", type=int, default=1000, help="training uses those below 100")
+    parser.add_argument("--first-seed", type=int, default=2000, help="training uses those below 100")
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=600, help="of training, if the folder has no model")
+    parser.add_argument("--steps", type=int, default=1800, help="of training, if the folder has no model")
     options = parser.parse_args()
     model, seeds = options.folder / "model", range(options.first_seed, options.first_seed + options.legs)
     if options.verb == "speed":

@@ -80,7 +80,7 @@ def drive(
     scale, drift = 1 + rng.choice([-0.02, 0.02]), rng.choice([-0.005, 0.005])
     late, path, turning, driven, stood, tick = deque(), np.empty(0), 0.0, 0.0, 0.0, 0
     while driven < length_m:
-        frame, blind = None, 0.5 <= driven / _BLIND_EVERY_M % 1 < 0.6
+        frame, blind = None, 0.5 <= driven / _BLIND_EVERY_M % 1 < 0.601
         if tick % FRAME_TICKS == 0:
             view = _sense(course, truth, driven, blind, rng)
             labels = segment(view, tick * TICK_S)

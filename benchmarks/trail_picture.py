@@ -26,8 +26,8 @@ def write_picture(path: Path, course: Course, ticks: Iterable[Tick]) -> None:
     track, blind = np.array([tick.spot.place for tick in shown]), np.array([tick.blind for tick in shown])
     # Turned so that the stretch runs from left to right.
     turn = np.exp(-1j * np.angle(track[-1] - track[0]))
-    figure = Figure((11, 4.1), 100, layout="constrained")
-    axes = figure.subplot_mosaic("MMM;ABC", height_ratios=(1.5, 1))
+    figure = Figure((11, 5.6), 100, layout="constrained")
+    axes = figure.subplot_mosaic("MMM;ABC", height_ratios=(2.25, 1))
     above = axes["M"]
 
     def band(line: np.ndarray, half_m: float, color: str, label: str) -> None:

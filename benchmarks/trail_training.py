@@ -16,7 +16,7 @@ from fieldsense.geometry.poses import mounted_pose
 MOUNT = mounted_pose((0.2, 0, 1.0), 0, 0.3)
 CAMERA = Camera(fx=80, fy=80, cx=63.5, cy=47.5, size=(128, 96), base_from_camera=MOUNT.tolist())
 
-_SEEDS = {"train": range(20), "val": range(20, 22)}
+_SEEDS = {"train": range(50), "val": range(50, 52)}
 _FRAMES, _STEP_M = 40, 1.5
 _LIGHT = (None, dazzled, None, dimmed, None)
 

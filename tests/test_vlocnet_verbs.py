@@ -65,7 +65,7 @@ def place(tmp_path_factory):
 @pytest.fixture(scope="module")
 def vlocnet(place, tmp_path_factory):
     config = {"learning_rate": 5e-3, "stages": {"pose": 8, "odometry": 1, "joint": 1}}
-    return train(place, tmp_path_factory.mktemp("runs") / "vlocnet", 150, config, model="vlocnet")
+    return train(place, tmp_path_factory.mktemp("runs") / "vlocnet", 110, config, model="vlocnet")
 
 
 @pytest.fixture(scope="module")

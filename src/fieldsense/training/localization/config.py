@@ -61,7 +61,7 @@ class RegressionConfig(Config):
     crop: tuple[Side, Side] | None = None
     frozen: Literal["res1", "res2", "res3"] | None = "res2"
     stages: dict[StageName, NonNegativeFloat] = Field(
-        default={"pose": 80, "odometry": 15, "semantics": 30, "joint": 5}
+        default={"pose": 70, "odometry": 25, "semantics": 30, "joint": 5}
     )
     single_task: dict[TaskName, Path] = Field(default_factory=dict)
     optimization: Literal["joint", "alternating"] = "joint"

@@ -44,7 +44,8 @@ class Past:
     """What the network computed for the previous frames. A frame that has none stands in for its own.
 
     In a stream, `memory` is that of the last `Answer`, and counts only where `known`. In training, each
-    frame's previous one is in the same batch, at its place in `partners`.
+    frame's previous one is in the same batch, at its place in `partners`. It `follows` that one, unless the
+    camera was carried off.
     """
 
     def __init__(
@@ -52,9 +53,16 @@ class Past:
         memory: Mapping[str, Tensor] | None = None,
         known: Tensor | None = None,
         partners: Tensor | None = None,
+        follows: Tensor | None = None,
     ) -> None:
+        self._follows = follows
         self._memory, self._known, self._partners = memory or {}, known, partners
         self.kept: dict[str, Tensor] = {}
+
+    def swap_near(self, name: str, now: Tensor) -> Tensor:
+        """For the odometry, whose training skips unrelated frames: they would swamp its batch statistics."""
+        before = self.swap(name, now)
+        return before if self._follows is None else torch.where(self._follows.view(-1, 1, 1, 1), before, now)
 
     def swap(self, name: str, now: Tensor) -> Tensor:
         """Keep this frame's tensor for the next, and give the previous frame's."""

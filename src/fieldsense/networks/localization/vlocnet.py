@@ -43,7 +43,7 @@ class Odometry(nn.Module):
         self.head, self._shared = head, shared
 
     def forward(self, x: Tensor, shared: Tensor, past: Past) -> Tensor:
-        previous = past.swap("odometry", self.encoder["previous"](x))
+        previous = past.swap_near("odometry", self.encoder["previous"](x))
         return self.head(self.encoder["joint"](torch.cat([self.encoder["current"](shared), previous], dim=1)))
 
     def start_as(self, stream: Stream) -> None:

@@ -47,7 +47,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, tasks: Collection[str], scored: Collection[str]) -> Tensor:
         """The streams of `tasks` run, and the errors of those that are `scored` count."""
-        answer = self.answer(batch.rgb, batch.partners, tasks)
+        answer = self.answer(batch.rgb, batch.partners, tasks, batch.follows)
         terms = []
         with torch.autocast(batch.poses.device.type, enabled=False):
             if answer.pose is not None and "pose" in scored:
@@ -63,7 +63,9 @@ class Objective(nn.Module):
                     terms.append(_mean((answer.depth_m / true).log().abs().flatten(), measured.flatten()))
         return torch.stack(terms).sum()
 
-    def answer(self, rgb: Tensor, partners: Tensor, tasks: Collection[str]) -> Answer:
+    def answer(
+        self, rgb: Tensor, partners: Tensor, tasks: Collection[str], follows: Tensor | None = None
+    ) -> Answer:
         """A network that reads the previous pose gets its own answer for that frame, never the truth."""
         network, x, memory = self.network, normalise(rgb), {}
         if network.prior and "pose" in tasks:
@@ -77,7 +79,7 @@ class Objective(nn.Module):
                 guess += torch.randn_like(guess) * _WORST_SLIP * torch.rand_like(guess[:, :1]) ** 2
             starts = partners == torch.arange(len(x), device=x.device)
             memory["pose"] = guess[partners] * ~starts[:, None]
-        return network(x, Past(memory, partners=partners), tasks)
+        return network(x, Past(memory, partners=partners, follows=follows), tasks)
 
     def _global(self, answer: Answer, batch: Batch) -> list[Tensor]:
         assert answer.pose is not None

@@ -14,9 +14,9 @@ from fieldsense.errors import InputError
 from fieldsense.metrics.pose_explanation import PoseExplanation
 from fieldsense.reports.facts import model_facts
 from fieldsense.runtime.folder import manifest_of
+from fieldsense.runtime.localization.mapped import MapLocalizer
 from fieldsense.runtime.manifest import LocalizationManifest
 from fieldsense.streams.sequences import Shot
-from fieldsense.runtime.localization.mapped import MapLocalizer
 from fieldsense.workflows.localization.load import load
 from fieldsense.workflows.options import names, need_training_extra
 

@@ -1,6 +1,7 @@
 """Training, running and explaining the published localisation models."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -201,3 +202,20 @@ def test_explain_draws_the_maps_and_embeddings_of_two_models(vlocnet, multitask,
         fieldsense.explain(vlocnet, place, frames="nowhere")
     with pytest.raises(InputError, match="--occlusion does not apply"):
         fieldsense.explain(vlocnet, place, occlusion=True)
+
+
+def test_named_stages_replace_the_recipes():
+    assert RegressionConfig.read({"stages": {"joint": 1}}, "thesis").stages == {"joint": 1}
+
+
+def test_a_stored_regressor_gives_its_stored_answers_and_refuses_another_shape_of_frame():
+    stored = Path(__file__).parent / "stored"
+    model, known = (
+        fieldsense.load(stored / "vlocnet-1", "onnxruntime-fp32"),
+        np.load(stored / "vlocnet-1.npz"),
+    )
+    *_, last = map(model, known["frames"])
+    np.testing.assert_allclose(last.world_from_camera, known["pose"], atol=1e-3)
+    np.testing.assert_allclose(last.previous_from_current, known["motion"], atol=1e-3)
+    with pytest.raises(InputError, match="calibrated for"):
+        model(known["frames"][0][:, ::2])

@@ -116,7 +116,7 @@ class VLocNet(nn.Module):
         self.options: dict[str, Any] = {"size": list(size), "encoder": encoder, "tasks": self.tasks}
         self.options |= {"elu_from": elu_from, "shared": shared, "hidden": hidden, "semantic": semantic}
         self.options |= {"previous_pose": previous_pose, "previous_features": previous_features}
-        self.options |= {"warp": list(warp), "fusion": fusion, "fuse_at": fuse_at}
+        self.options |= {"warp": list(warp), "fusion": fusion, "fuse_at": fuse_at, "dropout": dropout}
         self.register_buffer("intrinsics", torch.tensor([2.0, 2.0 * size[0] / size[1], 0, 0]))
 
         stream, poses = Stream.resnet(encoder, pretrained, elu_from), "pose" in self.tasks

@@ -12,6 +12,7 @@ from fieldsense.geometry.poses import Pose, inverse, pose_from, quat_xyzw
 from fieldsense.runtime.localization.base import Localizer, Location
 from fieldsense.runtime.localization.lens import in_frame, in_view
 from fieldsense.runtime.manifest import LocalizationManifest, Regression
+from fieldsense.sensors.alignment import check_calibration
 from fieldsense.sensors.sizes import size_of
 
 UNCHECKED = 0.5
@@ -43,6 +44,8 @@ def network_input(
 ) -> NDArray[np.uint8]:
     """A model that was trained without a camera cannot allow for another."""
     assert manifest.regression
+    if manifest.camera and camera:
+        check_calibration("rgb", size_of(rgb), camera)
     return in_view(rgb, manifest.camera and camera, manifest.regression.view)
 
 

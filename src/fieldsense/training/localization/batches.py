@@ -33,6 +33,8 @@ class Batch(NamedTuple):
     follows: Any
     depth_m: Any
     labels: Any
+    aside: Any
+    """(N, 2): what each crop adds to the rays of the middle one."""
 
 
 def as_vector(pose: Pose) -> NDArray[np.float32]:
@@ -53,7 +55,8 @@ class Batches:
     def __call__(self, step: int) -> Batch:
         rng, pairs = np.random.default_rng([*self.seed, step]), (self.size + 1) // 2
         related = rng.random(pairs) >= self.apart
-        drawn = [one for together in related for one in self._pair(together, rng)]
+        made = [self._pair(together, rng) for together in related]
+        drawn = [one for _, both in made for one in both]
         places, related = np.arange(2 * pairs), related.repeat(2)
         # Of unrelated frames, half start a stream and half were carried off.
         first = rng.random(2 * pairs) < np.where(related, self.settings.first, 0.5)
@@ -66,20 +69,21 @@ class Batches:
             related | first,
             np.stack([view.depth_m for _, view in drawn]),
             np.stack([view.labels for _, view in drawn]),
+            np.repeat([self._aside(camera) for camera, _ in made], 2, axis=0),
         )
 
-    def _pair(self, related: bool, rng: Generator) -> list[tuple[Pose, View]]:
+    def _pair(self, related: bool, rng: Generator) -> tuple[Camera, list[tuple[Pose, View]]]:
         scene, first = self.scene, int(rng.integers(len(self.scene)))
         change, camera = self._change(first, 1, rng), self._crop(rng)
         if not related:
             second = int(rng.integers(len(scene)))
-            return [
+            return camera, [
                 self._view(first, change, camera, rng),
                 self._view(second, self._change(second, 1, rng), camera, rng),
             ]
         second = int(rng.choice(scene.neighbours[first] or [first]))
         own = self._change(second, self.settings.wobble, rng)
-        return [self._view(first, change, camera, rng), self._view(second, change @ own, camera, rng)]
+        return camera, [self._view(first, change, camera, rng), self._view(second, change @ own, camera, rng)]
 
     def _change(self, index: int, strength: float, rng: Generator) -> Pose:
         """A move in the frame's own axes. It steps aside, looks back at what it saw, and turns a little."""
@@ -93,6 +97,10 @@ class Batches:
     def _crop(self, rng: Generator) -> Camera:
         view, (across, down) = self.scene.view, rng.uniform(-1, 1, 2) * self.slack
         return view.model_copy(update={"cx": view.cx + across, "cy": view.cy + down})
+
+    def _aside(self, crop: Camera) -> NDArray[np.float32]:
+        view = self.scene.view
+        return np.array([(view.cx - crop.cx) / view.fx, (view.cy - crop.cy) / view.fy], np.float32)
 
     def _view(self, index: int, change: Pose, camera: Camera, rng: Generator) -> tuple[Pose, View]:
         scene, chosen = self.scene, [index]

@@ -71,3 +71,10 @@ class RegressionConfig(Config):
     coordinates: NonNegativeFloat = 1
     augmentation: Views = Views()
     semantic_loss: Loss = Loss()
+
+    @classmethod
+    def _recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Stages that the user names replace the recipe's, since an unnamed one is left out."""
+        return {
+            key: one for key, one in super()._recipe(given).items() if key != "stages" or key not in given
+        }

@@ -97,7 +97,8 @@ class Objective(nn.Module):
         """How far each cell misplaces the point that it shows: many targets a frame, where a pose is one."""
         assert self.coordinates
         depth_m, measured = _cells(batch.depth_m, features)
-        seen = (rays(depth_m, self.network.intrinsics) * depth_m).flatten(2)
+        aside = F.pad(batch.aside, (0, 1))[..., None, None]
+        seen = ((rays(depth_m, self.network.intrinsics) + aside) * depth_m).flatten(2)
         points = rotation(batch.poses[:, 3:]) @ seen + batch.poses[:, :3, None]
         errors = (self.coordinates(features.float()).flatten(2) - points / self._distance_m).norm(dim=1)
         return (_mean(errors.flatten(), measured.flatten()) + 1e-3).log()

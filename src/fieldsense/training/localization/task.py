@@ -1,6 +1,7 @@
 """VLocNet and VLocNet++ as a task of the training job."""
 
 import logging
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -42,6 +43,8 @@ from fieldsense.training.transfer import load_network
 log = logging.getLogger(__name__)
 
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 100, 5000, 50_000
+_FARTHEST = 5
+"""How many times its own extent a place may lie from that of a stored model."""
 _CALIBRATION_FRAMES = 32
 
 
@@ -65,6 +68,14 @@ class RegressionTask:
         size, view = sizes(request, camera)
         origin = tuple(np.mean([np.asarray(s.world_from_camera)[:3, 3] for s in shots], axis=0).tolist())
         if stored:
+            places = np.array([s.world_from_camera for s in shots])[:, :3, 3]
+            if (away_m := math.dist(origin, stored[0][1].origin)) > _FARTHEST * (
+                np.ptp(places, axis=0).max() + 1
+            ):
+                raise InputError(
+                    f"These poses lie {away_m:.0f} m from those that {self._sources()[0]} learnt. "
+                    "Give them in its world frame, or train a new model."
+                )
             size, view, origin = stored[0][0].size, stored[0][1].view, stored[0][1].origin
             if request.size and sizes(request, camera)[0] != size:
                 raise InputError(f"{self._sources()[0]} works at {size_text(size)}. Leave out --size.")
@@ -97,13 +108,12 @@ class RegressionTask:
         self.usual_outputs = output_names(self.manifest)
         self._val = Validation(self.manifest, data, val_runs or runs, val, config.check_frames)
         self.frames: dict[str, Sequence[str]] = {
-            split: [f"{shot.sequence}/{shot.name}" for shot in chosen]
+            split: [shot.title for shot in chosen]
             for split, chosen in (("train", shots), ("val", self._val.shots))
         }
         lengths = [path.stat().st_size for shot in shots for path in shot.paths.values()]
-        self.fingerprint = repr(
-            (lengths, zlib.crc32(scene.poses.tobytes()), [one.training for one, _ in stored])
-        )
+        donors = [read_manifest(one).training for one in (request.start, *config.single_task.values()) if one]
+        self.fingerprint = repr((lengths, zlib.crc32(scene.poses.tobytes()), donors))
         by_data = int(np.clip(_EPOCHS * len(shots) // config.batch_size, _LEAST_STEPS, _MOST_STEPS))
         self.default_steps = (
             int(sum(plan.steps for plan in self._plans)) if config.recipe == "thesis" else by_data
@@ -161,6 +171,8 @@ class RegressionTask:
         start = read_manifest(request.start)
         if request.model not in (None, name := start.architecture.name):
             raise InputError(f"{request.start} is a {name} model. Remove --model, or --from.")
+        if labelled and not start.classes:
+            log.warning("%s has no classes, so the labels are not used.", request.start)
         network = load_network(request.start, classes if start.classes else None, **config.network)
         return name, network, classes, colors
 

@@ -1,6 +1,5 @@
 """A VLocNet on the validation frames: while it trains, on each engine, and for its report."""
 
-import logging
 import math
 from collections.abc import Collection, Sequence
 from itertools import pairwise
@@ -24,11 +23,8 @@ from fieldsense.training.localization.batches import as_vector
 from fieldsense.training.localization.loss import distances
 from fieldsense.training.localization.objective import Objective
 
-log = logging.getLogger(__name__)
-
 _CURVE_FRAMES = 32
 _LEAST = 1e-4
-_RECORDED = "median_m", "median_deg", "within", "rpe_m", "rpe_deg"
 
 
 class Validation:
@@ -84,16 +80,7 @@ class Validation:
             step_m, step_rad = np.maximum(np.median(gaps, axis=0), _LEAST).tolist()
             regression = manifest.regression.model_copy(update={"step_m": step_m, "step_rad": step_rad})
             manifest = manifest.model_copy(update={"regression": regression})
-        navigator = self._navigator(manifest, graph)
-        evaluation = navigator.evaluate(str(out), "val", degradations=False)
-        scores = {name: getattr(evaluation.scores, name) for name in _RECORDED} | {"miou": evaluation.miou}
-        found = {name: value for name, value in scores.items() if value is not None and math.isfinite(value)}
-        if "median_m" in found:
-            log.info(
-                "Validation median error: %.1f cm, %.1f degrees%s",
-                *(100 * found["median_m"], found["median_deg"], " (synthetic)" * manifest.synthetic),
-            )
-        return manifest.model_copy(update={"validation": found}), navigator.report(evaluation, history)
+        return self._navigator(manifest, graph).validated(str(out), history)
 
     def _navigator(self, manifest: LocalizationManifest, graph: Graph) -> Navigator:
         return Navigator(Regressor(manifest, graph), self._data, self._runs, {*self.shots})

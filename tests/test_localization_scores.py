@@ -52,6 +52,10 @@ def test_motion_is_never_chained_across_a_gap_or_a_lost_frame():
     assert scores.drift_lengths_m == (0.5, 1, 1.5)
 
 
+def test_odometry_is_scored_without_any_pose():
+    assert PoseScores.of([track([0, 1, 2], [NAN] * 3, [NAN, 1.1, 1.1])]).rpe_m == pytest.approx(0.1)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_model_that_is_always_lost_has_valid_json_and_tables():
     lost = evaluation(track([0, 1], [NAN, NAN]), retrieval=PoseScores.of([]))

@@ -46,6 +46,7 @@ class Track:
     def odometry(self) -> Iterator[tuple[Poses, Poses]]:
         """The truth and the chained motion of each stretch that has no lost frame, nor one without motion."""
         found = known(self.estimate)
+        found |= not found.any()  # a model of odometry alone gives no pose
         linked = known(self.motion)[1:] & found[1:] & found[:-1]
         for frames in np.split(np.arange(len(found)), np.flatnonzero(~linked) + 1):
             if len(frames) > 1:

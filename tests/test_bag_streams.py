@@ -2,13 +2,16 @@ import weakref
 
 import numpy as np
 import pytest
-from tiny_recordings import Recorder, matrix, ns
+from tiny_recordings import OPTICAL, Recorder, matrix, ns
 
 from fieldsense import InputError
+from fieldsense.geometry.camera import Camera
+from fieldsense.robot.config import Frames
+from fieldsense.robot.rig import DEPTH, Rig, as_seen
 from fieldsense.streams.bag import Bag, is_bag
 from fieldsense.streams.messages import Message, Topic
 from fieldsense.streams.sync import Synchroniser
-from fieldsense.streams.topics import SENSORS, choose_topics, info_topic
+from fieldsense.streams.topics import SENSORS, choose_topics, info_topic, transform_topics
 from fieldsense.streams.transforms import Transforms
 
 
@@ -68,6 +71,20 @@ def test_ambiguous_topics_are_refused_with_the_list():
     assert choose_topics(found, ["rgb", "rear"], {"rear": "left/image"})["rgb"] == "/right/image"
     with pytest.raises(InputError, match=r"/odom has no Image.*/left/image"):
         choose_topics(found, ["rgb"], {"rgb": "/odom"})
+
+
+@pytest.mark.parametrize(
+    ("names", "own"),
+    [
+        ("/a/tf /a/tf_static /ab/tf /ab/tf_static /tf", "/ab/tf /ab/tf_static"),
+        ("/tf /tf_static /a/tf", "/tf /tf_static"),
+        ("/tf /spot/tf_static", "/tf /spot/tf_static"),
+        ("/a/tf /b/tf", ""),
+    ],
+)
+def test_only_the_tf_of_the_cameras_robot_is_read(names, own):
+    found = {name: Topic(name, "tf2_msgs/TFMessage") for name in names.split()}
+    assert set(transform_topics(found, "/ab/camera/image")) == set(own.split())
 
 
 def replay(arrivals, **options):
@@ -144,3 +161,27 @@ def test_transforms_are_chained_and_interpolated():
     assert [tree.lookup("odom", "camera", ns(time)) for time in (1, 12, 14.1)] == [None] * 3
     assert tree.lookup("odom", "base", ns(14.1), slack_s=0.2)[0, 3] == 14
     assert tree.lookup("map", "camera") is None
+
+
+@pytest.mark.parametrize("keep_s", [5, None])
+def test_another_parent_erases_no_history(keep_s):
+    recorder, tree = Recorder(), Transforms(keep_s)
+    for time, parent in enumerate(["odom", "odom", "map", "odom"]):
+        recorder.tf(parent, "base", matrix([time, 0, 0]), time)
+    for time, topic, body in recorder.rows:
+        tree.add(Message.of(topic, body, time))
+    assert (tree.lookup("odom", "base", ns(0.5))[0, 3], tree.other_parents("base")) == (0.5, ["map"])
+
+
+def test_the_robot_takes_cameras_as_extract_does():
+    recorder, rig, link = Recorder(), Rig("rgb", Frames()), matrix([0.2, 0, 0.6], [0, 0.17, 0])
+    recorder.tf("base_link", "camera_link", link)
+    recorder.tf("camera_link", "camera", OPTICAL)
+    for time, topic, body in recorder.rows:
+        rig.hear_transforms(Message.of(topic, body, time))
+    for frame in "camera_link", "camera":
+        np.testing.assert_allclose(rig.base_from_camera(frame, ns(0)), link @ OPTICAL, atol=1e-9)
+    lens = Camera(fx=30, fy=30, cx=16, cy=12, size=(32, 24))
+    bent = lens.model_copy(update={"distortion": (-0.2, 0, 0, 0)})
+    for own, kept in (lens.resized((64, 48)), None), (bent, bent):
+        assert as_seen(DEPTH, {"rgb": lens, "depth": own}, "rgb").camera == kept

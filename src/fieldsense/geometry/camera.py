@@ -45,6 +45,11 @@ class Camera(BaseModel):
             )
         return (ideal - (self.cx, self.cy)) / (self.fx, self.fy)
 
+    def same_view(self, other: "Camera") -> bool:
+        """Whether frames of the other, at our size, match ours to a pixel."""
+        alike = abs((other.resized(self.size) if self.size else other).matrix - self.matrix).max() < 1
+        return bool(alike and abs(other.coefficients - self.coefficients).max() < 1e-3)
+
     def resized(self, size: tuple[int, int]) -> "Camera":
         """The same camera for frames of another (width, height)."""
         width, height = self.size or size

@@ -56,13 +56,29 @@ class Intake:
         self._sync: Synchroniser | None = None
         self._lock = threading.Lock()
 
-    def connect(self, topics: Mapping[str, Topic], remedy: str, complete: bool) -> set[str]:
-        """The topics to read. Call it again as more appear, unless these are `complete`."""
+    def connect(
+        self,
+        topics: Mapping[str, Topic],
+        remedy: str,
+        complete: bool,
+        doubt: Callable[[InputError], None] | None = None,
+    ) -> set[str]:
+        """The topics to read. Call it again as more appear, unless these are `complete`.
+
+        With `doubt`, a sensor whose topic cannot be chosen is reported to it, and the others go on.
+        """
         known = {name.lstrip("/") for name in topics}
         awaited = {s for s, name in self._named.items() if not complete and name.lstrip("/") not in known}
         free = {name: topic for name, topic in topics.items() if name not in self._sensors}
         missing = [sensor for sensor in self._wanted if sensor not in {*self.topics, *awaited}]
-        found = choose_topics(free, missing, self._named, remedy)
+        found: dict[str, str] = {}
+        for sensor in missing:
+            try:
+                found |= choose_topics(free, [sensor], self._named, remedy)
+            except InputError as error:
+                if not doubt:
+                    raise
+                doubt(error)
         with self._lock:
             if found.keys() - {AUDIO, ODOMETRY}:
                 images = [s for s in self._wanted if s in {*self.topics, *found} - {AUDIO, ODOMETRY}]
@@ -79,9 +95,14 @@ class Intake:
                         self._hear_audio if sensor == AUDIO else partial(self._rig.hear_camera, sensor, name)
                     )
                     self._context.setdefault(info, []).append(hear)
-            for name in transform_topics(topics) if self._placed else ():
+            for name in transform_topics(topics, self.topics.get(self._rig.main, "")) if self._placed else ():
                 self._context[name] = [self._rig.hear_transforms]
             return {*self._sensors, *self._context}
+
+    def read_scales(self, depth_unit: Callable[[str], float | None]) -> None:
+        """Take the units that the source states for its topics, unless the user has."""
+        units = {s: depth_unit(name) for s, name in self.topics.items() if s not in self._scales}
+        self._scales = {**self._scales, **{sensor: unit for sensor, unit in units.items() if unit}}
 
     def push(self, message: Message, now_s: float = 0, age_s: float = 0) -> Sequence[Frame | Chunk]:
         """What this message completes."""
@@ -137,6 +158,10 @@ class Intake:
                 f"{source} has no topic that looks like {' or '.join(any_of)}. `fieldsense extract BAG` "
                 f"lists a bag's topics. Name one, as in {remedy.format(sensor=any_of[0], topic='/NAME')}"
             )
+
+    @property
+    def mounting_assumed(self) -> bool:
+        return self._rig.assumed and not self._rig.tf_answered
 
     @property
     def late(self) -> int:

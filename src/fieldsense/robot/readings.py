@@ -12,7 +12,7 @@ from fieldsense.formats.ros_messages import depth_scale_of, image_of
 from fieldsense.geometry.camera import Camera
 from fieldsense.geometry.poses import Pose
 from fieldsense.robot.messages import Msg, header
-from fieldsense.robot.rig import Rig, mounting_of
+from fieldsense.robot.rig import Rig
 from fieldsense.streams.messages import Message, seconds
 
 _ODOMETRY_SLACK_S = 0.002
@@ -37,7 +37,7 @@ class Frame:
     def __init__(
         self, images: Mapping[str, Heard], frame_id: str, rig: Rig, scales: Mapping[str, float]
     ) -> None:
-        self.images, self.frame_id, self.rig, self._scales = images, frame_id, rig, scales
+        self.images, self.frame_id, self.rig, self.stated_scales = images, frame_id, rig, scales
         self.message = next(iter(images.values()))
         self.stamp_ns, self.cameras = self.message.stamp_ns, rig.cameras
         self.damaged: dict[str, str] = {}
@@ -72,15 +72,15 @@ class Frame:
     def scales(self, depth_sensors: Iterable[str] = ("depth",)) -> dict[str, float]:
         """Metres per unit, of those that the frame has."""
         return {
-            name: self._scales.get(name) or depth_scale_of(pixels)
+            name: self.stated_scales.get(name) or depth_scale_of(pixels)
             for name in depth_sensors
             if (pixels := self.pixels(name)) is not None
         }
 
     def base_from_camera(self, trained: Camera | None) -> Pose | None:
-        """As the robot tells it, or else as it was in training."""
+        """As the robot tells it, or as it was in training if the robot never has."""
         told = self.rig.base_from_camera(self.frame_id, self.stamp_ns)
-        return mounting_of(trained) if told is None else told
+        return self.rig.assume(trained) if told is None else told
 
     def odom_from_camera(self, trained: Camera | None) -> Pose | None:
         """None rather than a pose from another moment, which would make the whole scene seem to move."""

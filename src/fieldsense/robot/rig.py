@@ -14,7 +14,7 @@ from fieldsense.robot.config import Frames, Mounting
 from fieldsense.sensors.spec import Sensor
 from fieldsense.streams.messages import Message
 from fieldsense.streams.topics import is_rectified
-from fieldsense.streams.transforms import Transforms
+from fieldsense.streams.transforms import Transforms, frame_from_optical
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ class Rig:
         self._cameras: dict[str, Camera | None] = {}
         self._tf, self._odometry, self._lock = Transforms(), Transforms(), threading.Lock()
         self._odometer: tuple[str, str] | None = None
+        self.tf_answered = self.assumed = False
+        """Whether tf has ever given the mounting, and whether training's has ever stood in."""
 
     def hear_camera(self, sensor: str, images: str, info: Message) -> None:
         try:
@@ -57,13 +59,30 @@ class Rig:
         known = {**self._cameras, self.main: self._camera or self._cameras.get(self.main)}
         return {sensor: camera for sensor, camera in known.items() if camera}
 
+    @property
+    def has_odometry(self) -> bool:
+        """Whether any has been heard, however late."""
+        with self._lock:
+            return bool(self._odometer) or self._tf.lookup(self.frames.odom, self.frames.base) is not None
+
+    def assume(self, trained: Camera | None) -> Pose | None:
+        """Training's mounting, unless tf has shown that this robot has one of its own."""
+        if self.tf_answered or (mounting := mounting_of(trained)) is None:
+            return None
+        if not self.assumed:
+            log.warning("The camera is taken to be mounted as in training, until tf says otherwise.")
+        self.assumed = True
+        return mounting
+
     def base_from_camera(self, frame_id: str, stamp_ns: int) -> Pose | None:
         if self._mounting is not None:
             return self._mounting
         if frame_id.lstrip("/") == self.frames.base:  # an image's frame is an optical one, and this is not
             return None
         with self._lock:
-            return self._tf.lookup(self.frames.base, frame_id, stamp_ns, _MOUNTING_SLACK_S)
+            placed = self._tf.lookup(self.frames.base, frame_id, stamp_ns, _MOUNTING_SLACK_S)
+            self.tf_answered |= placed is not None
+        return None if placed is None else placed @ frame_from_optical(frame_id, placed)
 
     def odom_from_base(self, stamp_ns: int, slack_s: float) -> Pose | None:
         with self._lock:
@@ -84,6 +103,5 @@ def as_seen(sensor: Sensor, cameras: Mapping[str, Camera], main: str) -> Sensor:
     """With the camera that the robot says it has. A registration from training holds more, and is kept."""
     if sensor.registration or not {sensor.name, main} <= cameras.keys():
         return sensor
-    own, lens = cameras[sensor.name], cameras[main]
-    alike = np.allclose((own.resized(lens.size) if lens.size else own).matrix, lens.matrix, atol=0.5)
-    return sensor.model_copy(update={"camera": None if alike else own})
+    own = cameras[sensor.name]
+    return sensor.model_copy(update={"camera": None if cameras[main].same_view(own) else own})

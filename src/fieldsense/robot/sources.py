@@ -15,7 +15,7 @@ from fieldsense.robot.messages import TYPES
 from fieldsense.robot.node import Node
 from fieldsense.streams.bag import Bag, is_bag
 from fieldsense.streams.messages import Message, Topic
-from fieldsense.streams.video import Video, is_video
+from fieldsense.streams.video import USUAL_RATE, Video, is_video
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,6 @@ Feed = Callable[[Hear], None]
 
 REMEDY = "`topics: {{{sensor}: {topic}}}` in robot.yaml"
 _DISCOVERY_S = 0.25
-_USUAL_RATE = 15
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Source:
 
     recording: Iterator[Message] | None = None
     feeds: Sequence[Feed] = ()
-    rate: float = _USUAL_RATE
+    rate: float = USUAL_RATE
     """Frames a second, roughly."""
 
 
@@ -56,7 +55,7 @@ def open_source(
     if is_video(path):
         intake.connect(devices.camera_topics(main), REMEDY, complete=True)
         video = Video(path)
-        return Source(devices.video_messages(video, main), rate=video.rate or _USUAL_RATE)
+        return Source(devices.video_messages(video, main), rate=video.rate or USUAL_RATE)
     if not (path.exists() and is_bag(path)):
         cause = "is neither a bag nor a video" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. As `source`, give a bag, a video, camera:0, ros1 or ros2.")
@@ -64,7 +63,7 @@ def open_source(
     messages = read_bag(bag, intake, REMEDY, config.outputs.namespace)
     count = bag.topics[intake.topics[main]].count if main in intake.topics else None
     return Source(
-        messages, rate=min(max((count - 1) / bag.seconds, 1), 120) if count and bag.seconds else _USUAL_RATE
+        messages, rate=min(max((count - 1) / bag.seconds, 1), 120) if count and bag.seconds else USUAL_RATE
     )
 
 
@@ -74,6 +73,7 @@ def read_bag(bag: Bag, intake: Intake, remedy: str, ours: str = "/fieldsense") -
         names = intake.connect(_foreign(bag.topics.values(), ours), remedy, complete=True)
     except InputError as error:
         raise InputError(f"{bag.path}: {error}") from error
+    intake.read_scales(bag.depth_unit)
     return intake.ahead(bag.messages(names))
 
 
@@ -103,19 +103,24 @@ class _Subscriber:
     stop: threading.Event
 
     def __call__(self, hear: Hear) -> None:
-        subscribed, said = set[str](), ""
+        subscribed, said = set[str](), set[str]()
+
+        def doubt(error: InputError) -> None:
+            if not self.intake.counts:
+                raise error
+            if str(error) not in said:  # a robot under way is not stopped for a newcomer
+                said.add(str(error))
+                log.warning("%s", error)
+
         while self.node.alive() and not self.stop.is_set():
             topics = _foreign(self.node.topics().values(), self.namespace)
-            try:
-                names = self.intake.connect(topics, REMEDY, complete=False)
-            except InputError as error:
-                if not self.intake.counts:
-                    raise
-                if said != (said := str(error)):  # a robot under way is not stopped for a newcomer
-                    log.warning(said)
-            else:
-                for name in sorted((names - subscribed) & topics.keys()):
-                    log.info("Listening to %s.", name)
+            names = self.intake.connect(topics, REMEDY, complete=False, doubt=doubt)
+            for name in sorted((names - subscribed) & topics.keys()):
+                try:
                     self.node.subscribe(topics[name], hear)
+                except InputError as error:
+                    doubt(error)
+                else:
+                    log.info("Listening to %s.", name)
                     subscribed.add(name)
             self.stop.wait(_DISCOVERY_S)

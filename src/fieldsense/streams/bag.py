@@ -1,5 +1,6 @@
 """Reading ROS 1 and ROS 2 bags, with no ROS installed."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -84,6 +85,16 @@ class Bag:
 
     def first(self, topic: str) -> Message | None:
         return next(self.messages([topic]), None)
+
+    def depth_unit(self, topic: str) -> float | None:
+        """Metres per unit, as RealSense's own recorder states it. Not all its cameras count millimetres."""
+        device = "/".join(topic.split("/")[:3])
+        options = {f"{device}/option/Depth{gap}Units/value" for gap in " _"} & self.topics.keys()
+        if not (stated := next(self.messages(options), None) if options else None):
+            return None
+        if not 0 < stated.body.data < math.inf:
+            raise InputError(f"{self.path}: {stated.topic} is {stated.body.data}. Remove that topic.")
+        return float(f"{stated.body.data:.6g}")
 
     def _decoder(self, connection: Connection) -> Callable[[Any, str], object]:
         """A topic at a time, so that a faulty definition of one that is not read does no harm."""

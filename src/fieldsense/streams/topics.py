@@ -77,8 +77,20 @@ def info_topic(topics: Mapping[str, Topic], topic: str) -> str | None:
     return max(infos, key=lambda name: len(_words(name) & _words(topic)), default=None)
 
 
-def transform_topics(topics: Mapping[str, Topic]) -> list[str]:
-    return [name for name, topic in topics.items() if topic.kind in ("TFMessage", "tfMessage")]
+def transform_topics(topics: Mapping[str, Topic], camera: str = "") -> list[str]:
+    """Those nearest above the camera's topic, or else the only ones. Other robots reuse its frames' names."""
+    chosen: list[str] = []
+    for static in True, False:
+        spaces = {
+            name: f"/{name.lstrip('/')}".rpartition("/")[0]
+            for name, topic in topics.items()
+            if topic.kind in ("TFMessage", "tfMessage") and name.endswith("tf_static") == static
+        }
+        every = set(spaces.values())
+        above = [space for space in every if f"/{camera.lstrip('/')}".startswith(f"{space}/")]
+        own = max(above or (every if len(every) == 1 else ()), key=len, default=None)
+        chosen += [name for name, space in spaces.items() if space == own]
+    return chosen
 
 
 def is_rectified(topic: str) -> bool:

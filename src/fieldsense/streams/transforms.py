@@ -8,11 +8,22 @@ import numpy as np
 
 from fieldsense.errors import InputError
 from fieldsense.formats.ros_messages import pose_of, stamp_ns
+from fieldsense.geometry.conventions import Convention
 from fieldsense.geometry.poses import Pose, between, inverse
 from fieldsense.streams.messages import Message
 
 _LONGEST_STEP_NS = 1_500_000_000
 """Nothing is interpolated across a longer silence."""
+_BODY_FROM_OPTICAL = Convention(axes="ros").read(np.eye(4))
+
+
+def frame_from_optical(name: str, base_from_frame: Pose | None) -> Pose:
+    """An image's frame should be optical, but simulators and simple drivers often name the camera's body."""
+    body = name.endswith("link")
+    if base_from_frame is not None:
+        _, y_up, z_up = base_from_frame[2, :3]
+        body = z_up >= 0.5 or (body and y_up >= -0.5)
+    return _BODY_FROM_OPTICAL if body and "optical" not in name else np.eye(4)
 
 
 @dataclass
@@ -45,11 +56,14 @@ class Transforms:
     """Holds `keep_s` seconds of each link, and starts afresh when time goes back.
 
     With None it holds everything, and ignores times that come again. A frame's leading slash is ignored.
+    A frame with several parents hangs from the latest, or with None from the one most often given.
     """
 
     def __init__(self, keep_s: float | None = 10.0) -> None:
         self._keep = None if keep_s is None else round(keep_s * 1e9)
         self._links: dict[str, _Link] = {}
+        self._timed: dict[tuple[str, str], _Link] = {}
+        """By child and parent, so that a word from another parent erases no history."""
 
     def add(self, message: Message) -> None:
         """A TFMessage, which is static if its topic is tf_static, or an Odometry or a TransformStamped."""
@@ -60,11 +74,12 @@ class Transforms:
     def link(self, parent: str, child: str, body: Any, time_ns: int | None) -> None:
         """`body` is a message with the child's pose in the parent. With no time it holds for ever."""
         parent, child = parent.lstrip("/"), child.lstrip("/")
-        link = self._links.get(child)
+        link = current = self._links.get(child)
         if link is None or link.parent != parent or link.static or time_ns is None:
             if child in self.chain(parent):
                 return
-            link = self._links[child] = _Link(parent, static=time_ns is None)
+            link = _Link(parent, static=time_ns is None)
+            link = link if link.static else self._timed.setdefault((child, parent), link)
         time = time_ns or 0
         if self._keep is not None and link.stamps:
             gone = bisect_left(link.stamps, time - self._keep)
@@ -79,6 +94,13 @@ class Transforms:
             link.bodies.insert(
                 place, getattr(body, "transform", None) or getattr(body.pose, "pose", body.pose)
             )
+        if current is None or self._keep is not None or len(link.stamps) >= len(current.stamps):
+            self._links[child] = link
+
+    def other_parents(self, frame: str) -> list[str]:
+        """Those that it had at times, beside the one that it hangs from."""
+        above = self.chain(frame)[1:2]
+        return [parent for child, parent in self._timed if child == frame and parent not in above]
 
     def chain(self, frame: str) -> list[str]:
         """The frame and those above it, up to its root."""

@@ -20,7 +20,7 @@ from fieldsense.formats.ros_messages import depth_scale_of
 from fieldsense.reports.pictures import overlay, show
 from fieldsense.reports.progress import tracked
 from fieldsense.robot.replay import bag_frames
-from fieldsense.robot.stages.segmentation import calibrated
+from fieldsense.robot.stages.segmentation import calibrated, depth_sensors
 from fieldsense.runtime.segmentation import Pixels, Segmentation, Segmenter
 from fieldsense.sensors.sizes import size_of
 from fieldsense.sensors.spec import Reading
@@ -68,7 +68,8 @@ def predict(
         source = description.root / source.name
     public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
     if bagged:
-        segmenter, frames = _from_bag(segmenter, source, chosen, topics)
+        segmenter, frames, stated = _from_bag(segmenter, source, chosen, topics)
+        scales = {**stated, **(scales or {})}
         count, workers = None, callers(threads)
     else:
         frames, count = public or open_frames(source, chosen), len(public) or count_frames(source, chosen)
@@ -99,10 +100,13 @@ def predict(
 
 def _from_bag(
     model: Segmenter, bag: Path, sensors: Sequence[str], topics: Mapping[str, str] | None
-) -> tuple[Segmenter, Iterable[RawFrame]]:
+) -> tuple[Segmenter, Iterable[RawFrame], dict[str, float]]:
+    """And the scales of depth that the bag states."""
     first, frames = bag_frames(bag, sensors, topics=topics)
-    return calibrated(model, first.cameras, first.rig.main), (
-        RawFrame(frame.name, frame.decoded, {"bag": bag}) for frame in frames
+    return (
+        calibrated(model, first.cameras, first.rig.main),
+        (RawFrame(frame.name, frame.decoded, {"bag": bag}) for frame in frames),
+        {name: scale for name, scale in first.stated_scales.items() if name in depth_sensors(model)},
     )
 
 

@@ -257,7 +257,8 @@ def test_a_slow_model_drops_frames_and_holds_up_no_other(tmp_path, monkeypatch):
         MotionStage, "__call__", lambda _, frame, __: segmented.wait(20) and seen.append(frame)
     )
     entries = [picture(i / 10, plain(i)) for i in range(10)]
-    done, _ = replay(tmp_path, entries, "segmentation", "motion", realtime=True)
+    done, out = replay(tmp_path, entries, "segmentation", "motion", realtime=True)
+    assert out["diagnostics"][0][0] >= START
     assert seen[-1].stamp_ns == at(0.9)
     assert (
         len(seen) + done.dropped["motion"] == 10 == done.done["segmentation"] + done.dropped["segmentation"]

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from fieldsense.errors import InputError
+from fieldsense.reports.progress import tracked
 from fieldsense.robot.clocks import Clock, ReplayClock
 from fieldsense.robot.config import RobotConfig
 from fieldsense.robot.heartbeat import Heartbeat
@@ -64,9 +66,10 @@ class Pipeline:
             if source.recording is None or not isinstance(clock := self._clock, ReplayClock):
                 self._follow(source.feeds)
             elif self._config.realtime:
-                self._follow([partial(self._pace, source.recording, clock)])
+                messages = self._wound(source.recording, clock)
+                self._follow([partial(self._pace, messages, clock)])
             else:
-                self._replay(source.recording, clock)
+                self._replay(tracked(source.recording, source.count, "Messages"), clock)
         except InputError as error:
             if not any(stage.done for stage in self._lanes):
                 raise
@@ -148,6 +151,13 @@ class Pipeline:
         thread = threading.Thread(target=guarded, daemon=True)
         thread.start()
         return thread
+
+    def _wound(self, messages: Iterator[Message], clock: ReplayClock) -> Iterator[Message]:
+        """Sets the clock by the first, or the first beat would be stamped in 1970."""
+        for first in islice(messages, 1):
+            clock.due_s(first, leads=True)
+            return chain([first], messages)
+        return messages
 
     def _pace(self, messages: Iterable[Message], clock: ReplayClock, hear: Hear) -> None:
         for message in messages:

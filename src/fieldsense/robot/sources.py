@@ -10,7 +10,7 @@ from pathlib import Path
 from fieldsense.errors import InputError
 from fieldsense.robot import devices
 from fieldsense.robot.config import ROS, RobotConfig
-from fieldsense.robot.intake import Intake
+from fieldsense.robot.intake import ODOMETRY, Intake
 from fieldsense.robot.messages import TYPES
 from fieldsense.robot.node import Node
 from fieldsense.streams.bag import Bag, is_bag
@@ -35,6 +35,8 @@ class Source:
     feeds: Sequence[Feed] = ()
     rate: float = USUAL_RATE
     """Frames a second, roughly."""
+    count: int | None = None
+    """Of the recording's messages."""
 
 
 def open_source(
@@ -55,16 +57,17 @@ def open_source(
     if is_video(path):
         intake.connect(devices.camera_topics(main), REMEDY, complete=True)
         video = Video(path)
-        return Source(devices.video_messages(video, main), rate=video.rate or USUAL_RATE)
+        return Source(devices.video_messages(video, main), rate=video.rate or USUAL_RATE, count=video.count)
     if not (path.exists() and is_bag(path)):
         cause = "is neither a bag nor a video" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. As `source`, give a bag, a video, camera:0, ros1 or ros2.")
     bag = stack.enter_context(Bag(path))
     messages = read_bag(bag, intake, REMEDY, config.outputs.namespace)
-    count = bag.topics[intake.topics[main]].count if main in intake.topics else None
-    return Source(
-        messages, rate=min(max((count - 1) / bag.seconds, 1), 120) if count and bag.seconds else USUAL_RATE
-    )
+    counts = {
+        sensor: bag.topics[name].count or 0 for sensor, name in intake.topics.items() if sensor != ODOMETRY
+    }
+    rate = (counts[main] - 1) / bag.seconds if main in counts and bag.seconds else USUAL_RATE
+    return Source(messages, rate=min(max(rate, 1), 120), count=sum(counts.values()))
 
 
 def read_bag(bag: Bag, intake: Intake, remedy: str, ours: str = "/fieldsense") -> Iterator[Message]:

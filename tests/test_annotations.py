@@ -121,6 +121,14 @@ def test_each_export_gives_the_scene_and_its_bare_pixels_are_no_class(tmp_path, 
     assert not any("no shape" in note for note in audit(SegmentationData(tmp_path))[0].warnings)
 
 
+def test_key_points_leave_an_object_its_mask_but_their_box_is_none(tmp_path):
+    document = json.loads(coco())
+    stone, trail, sky = document["annotations"]
+    stone["keypoints"], trail["keypoints"], sky["keypoints"] = [2, 1, 2], [], []
+    document["annotations"].append(sky | {"keypoints": [0, 1, 2], "bbox": [0, 1, 1, 1]})
+    assert (read(make(tmp_path, {"labels/a.json": json.dumps(document)})) == TRUTH).all()
+
+
 def test_a_frame_with_no_shape_does_not_become_the_unannotated_class(tmp_path):
     assert (read(make(tmp_path, {f"rgb/{NAME}.json": labelme([])}, "unannotated: sky")) == 255).all()
 

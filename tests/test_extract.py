@@ -9,6 +9,7 @@ import soundfile
 from tiny import real_data, save, without_pytorch
 from tiny_map import pose_at, view
 from tiny_recordings import OPTICAL, START, Recorder, matrix
+from tiny_robot import write_robot
 from typer.testing import CliRunner
 
 import fieldsense
@@ -18,8 +19,10 @@ from fieldsense.datasets.description import load_description
 from fieldsense.datasets.localization.layout import LocalizationData
 from fieldsense.datasets.picking import pick
 from fieldsense.datasets.segmentation import SegmentationData
+from fieldsense.datasets.terrain.layout import TerrainData
 from fieldsense.formats.images import read_image
 from fieldsense.formats.trajectories import read_tum
+from fieldsense.sensors.spec import Sensor
 
 LINK = matrix([0.2, 0, 0.6], [0, 0.17, 0])
 MOUNT = LINK @ OPTICAL
@@ -150,6 +153,92 @@ def test_a_pose_that_names_no_frame_needs_one(tmp_path):
     assert_poses(tmp_path / "set/train/run/poses.txt", 10)
 
 
+def test_the_base_is_printed_and_stored(tmp_path):
+    words = ["extract", str(driven().save(tmp_path / "run")), "--out", str(tmp_path / "set")]
+    assert "base frame: base_link" in CliRunner().invoke(app, words).stdout
+    assert load_description(tmp_path / "set").base_frame == "base_link"
+
+
+def test_named_odometry_overrules_tf_or_fails(tmp_path):
+    recorder = driven()
+    for time in np.arange(10) / 10:
+        recorder.tf("map", "base_link", matrix([9, 9, time]), time)
+        recorder.pose("/mocap", time, base_at(time))
+    bag = recorder.save(tmp_path / "run")
+    fieldsense.extract(bag, tmp_path / "set", task="localization", topics={"odometry": "/odom"})
+    assert_poses(tmp_path / "set/train/run/poses.txt", 20)
+    with pytest.raises(InputError, match="/mocap does not say whose pose"):
+        fieldsense.extract(bag, tmp_path / "other", topics={"odometry": "/mocap"})
+
+
+def test_two_odometers_stop_only_what_needs_poses(tmp_path):
+    recorder = driven()
+    recorder.odometry(0, base_at(0), "/wheel/odom")
+    bag = recorder.save(tmp_path / "run")
+    (written,) = fieldsense.extract(bag, tmp_path / "set", sensors="rgb").written
+    assert (written.frames, written.poses) == (10, 0)
+    assert "--topic odometry=" in written.warnings[0]
+    with pytest.raises(InputError, match="/odom, /wheel/odom could be odometry"):
+        fieldsense.extract(bag, tmp_path / "other", task="localization")
+
+
+def test_a_last_word_from_another_parent_costs_no_poses(tmp_path):
+    recorder = filmed()
+    recorder.tf("base_link", "camera_optical", MOUNT)
+    for count in range(11):
+        recorder.tf("odom" if count < 10 else "map", "base_link", base_at(count / 10), count / 10)
+    done = fieldsense.extract(recorder.save(tmp_path / "run"), tmp_path / "set")
+    assert_poses(tmp_path / "set/train/poses.txt", 10)
+    assert "under map too" in done.written[0].warnings[0]
+
+
+@pytest.mark.parametrize(("sensor", "topics"), [("thermal", {}), ("eye", {"eye": "/thermal/image"})])
+def test_depth_does_not_lead_another_camera(tmp_path, sensor, topics):
+    recorder = Recorder()
+    for name, time, focal in ("depth", 0.01, 20), ("thermal", 0, 30):
+        recorder.camera_info(f"/{name}/camera_info", (32, 24), focal)
+        recorder.image(f"/{name}/image", time, np.full((24, 32), 1000, np.uint16))
+    fieldsense.extract(recorder.save(tmp_path / "run"), tmp_path / "set", topics=topics)
+    described = load_description(tmp_path / "set")
+    assert (described.camera.fx, described.entry("depth").camera.fx) == (30, 20)
+    assert times(tmp_path / "set/train" / sensor) == [0]
+
+
+@pytest.mark.parametrize("option", ["Depth Units", "Depth_Units"])
+def test_every_verb_takes_a_realsenses_unit(tmp_path, request, monkeypatch, option):
+    recorder, seen, read = Recorder(), [], Sensor.reading
+    recorder.add(f"/device_0/sensor_0/option/{option}/value", 0, recorder.make("std_msgs/Float32", 0.00025))
+    depth = np.random.default_rng(0).integers(5000, 9000, (24, 32), np.uint16)
+    recorder.image("/device_0/sensor_0/Depth_0/image/data", 0, depth)
+    bag, model = recorder.save(tmp_path / "run"), request.config.rootpath / STORED
+    fieldsense.extract(bag, tmp_path / "set")
+    assert load_description(tmp_path / "set").entry("depth").scale == 0.00025
+    monkeypatch.setattr(Sensor, "reading", lambda *given: seen.append(given[2:]) or read(*given))
+    fieldsense.predict(model, bag, tmp_path / "out", engine="onnxruntime-fp32", threads=1)
+    fieldsense.run(write_robot(tmp_path, source=str(bag)))
+    assert seen == [(0.00025,)] * 2
+
+
+@pytest.mark.parametrize(("rate", "given"), [(44100, 48000), (48000, 44100)])
+def test_sound_alone_is_for_terrain_and_a_near_rate_is_noticed(tmp_path, rate, given):
+    recorder, out = Recorder(), tmp_path / "set"
+    for count in range(1, 61):
+        recorder.audio(count / 10, np.arange(rate // 10))
+    bag = recorder.save(tmp_path / "run")
+    with pytest.raises(InputError, match="--task terrain"):
+        fieldsense.extract(bag, out)
+    with pytest.raises(InputError, match=f"suggest {rate} Hz"):
+        fieldsense.extract(bag, out, task="terrain", rate=given)
+    words = ["extract", str(bag), "--out", str(out), "--task", "terrain", "--rate", str(rate)]
+    assert "wrote 1 sound file" in CliRunner().invoke(app, words).stdout
+    (sound,) = (out / "train").iterdir()
+    sound.with_suffix(".txt").write_text("0 6 grass")
+    assert TerrainData(out).recordings("train")[0].spans == ((0, 6, "grass"),)
+    sound.write_bytes(b"another")
+    with pytest.raises(InputError, match="has labels"):
+        fieldsense.extract(bag, out, task="terrain", rate=rate, force=True)
+
+
 def test_sound_is_cut_at_a_loss_but_not_at_a_delay(tmp_path):
     recorder, samples = filmed(), np.random.default_rng(0).integers(-(2**15), 2**15, (40, 800))
     for count in {*range(40)} - {25}:
@@ -172,14 +261,24 @@ def test_every(tmp_path, every, kept):
     assert times(tmp_path / "set/train/rgb") == kept
 
 
-def test_varied_frames_across_bags_and_rounds(tmp_path):
+def draw_masks(split):
+    shutil.copytree(split / "rgb", split / "labels")
+
+
+def draw_shapes(split):
+    for path in [*(split / "rgb").iterdir()]:
+        path.with_suffix(".json").write_text('{"flags": {}, "shapes": [{"label": "trail"}]}')
+
+
+@pytest.mark.parametrize("draw", [draw_masks, draw_shapes])
+def test_varied_frames_across_bags_and_rounds(tmp_path, draw):
     first, out = filmed([0, 0, 0, 1, 1, 0, 0]), tmp_path / "set"
     first.image("/color/image_raw", 2, np.zeros((24, 32, 3), np.uint8))
     bags = [first.save(tmp_path / "a"), filmed([1, 2, 2, 3], start=5).save(tmp_path / "b")]
     assert fieldsense.extract(bags, out, varied=3).frames == 3
-    shutil.copytree(out / "train/rgb", out / "train/labels")
+    draw(out / "train")
     assert fieldsense.extract(bags, out, varied=3).frames == 1
-    assert times(out / "train/rgb") == [0, 0.3, 5.1, 5.3]
+    assert sorted({*times(out / "train/rgb")}) == [0, 0.3, 5.1, 5.3]
 
 
 def test_the_most_doubtful_frames_are_not_all_neighbours():
@@ -220,6 +319,36 @@ def test_bags_add_up_and_nothing_of_the_users_is_replaced(tmp_path):
     fieldsense.extract(twin, out, force=True)
     np.testing.assert_array_equal(read_image(out / f"train/rgb/{START}.000000000.png"), picture(20))
     assert (len(times(out / "train/rgb")), (out / "dataset.yaml").read_text()) == (27, mine)
+
+
+@pytest.mark.parametrize("draw", [draw_masks, draw_shapes])
+def test_force_puts_no_other_picture_under_labels(tmp_path, draw):
+    fieldsense.extract(filmed([0]).save(tmp_path / "a"), out := tmp_path / "set")
+    draw(out / "train")
+    before = contents(out)
+    with pytest.raises(InputError, match="has labels"):
+        fieldsense.extract(filmed([1]).save(tmp_path / "b"), out, force=True)
+    assert contents(out) == before
+
+
+def test_force_keeps_the_users_poses_of_other_times(tmp_path):
+    bag, path = driven().save(tmp_path / "run"), tmp_path / "set/train/poses.txt"
+    path.parent.mkdir(parents=True)
+    path.write_text("5 1 2 3 0 0 0 1\n")
+    with pytest.raises(InputError, match="--force"):
+        fieldsense.extract(bag, tmp_path / "set")
+    fieldsense.extract(bag, tmp_path / "set", force=True)
+    assert (len(read_tum(path)), read_tum(path)[5][2, 3]) == (21, 3)
+
+
+@pytest.mark.parametrize("varied", [None, 20])
+def test_damaged_first_frames_are_named_and_skipped(tmp_path, varied):
+    recorder = driven()
+    for topic in "/color/image_raw", "/depth/image":
+        first = next(message for _, name, message in recorder.rows if name == topic)
+        first.data = first.data[:5]
+    done = fieldsense.extract(recorder.save(tmp_path / "run"), tmp_path / "set", varied=varied)
+    assert (done.frames, [f"at {START}.000" in failure for failure in done.failed]) == (8, [True])
 
 
 def test_a_rerun_finishes_what_a_kill_left(tmp_path):

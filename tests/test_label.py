@@ -29,6 +29,7 @@ from fieldsense.runtime.terrain import Window
 
 START = 1_700_000_000
 YAML = """task: segmentation
+base_frame: base_footprint
 sensors: {depth: {scale: 0.001}}
 camera: {fx: 100, fy: 100, cx: 40, cy: -0.5,
   base_from_camera: [[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1]]}
@@ -94,7 +95,10 @@ def expected(gravel_until=8.0, left_m=0.0):
 def test_the_command_writes_the_path_as_a_data_set(drive):
     out = drive.with_name("labelled")
     words = ["label", str(drive), "--terrain", "model", "--out", str(out), "--reach", "7.4"]
-    assert "Labelled 1 frames, and left out 1" in CliRunner().invoke(app, words).output
+    shutil.copy(drive / f"train/rgb/{START}.000000.png", drive / f"train/rgb/{START}.500000.png")
+    said = CliRunner().invoke(app, words).output
+    assert "Labelled 1 frames, and left out 1" in said
+    assert "left out 1 with no file for one of the sensors" in said
     data = SegmentationData(out)
     assert data.survey(data.frames("train")).pixels.all()
     assert (data.read_labels(data.frames("train")[0]) == expected(7.375)).all()
@@ -123,7 +127,9 @@ def test_what_extract_writes_is_labelled(drive):
     fieldsense.extract(recorder.save(drive / "run"), drive / "extracted")
     ahead_m = 50 / (np.arange(30) + 0.5)
     wanted = np.select([ahead_m < 3, ahead_m < 4.5, ahead_m < 7], [0, 255, 1], 255)
-    assert labelled(drive / "extracted", reach=7)[30:, 40].tolist() == wanted.tolist()
+    with pytest.raises(InputError, match=r"base_link is not known to be on the ground.*--base-height"):
+        labelled(drive / "extracted")
+    assert labelled(drive / "extracted", reach=7, base_height=0)[30:, 40].tolist() == wanted.tolist()
 
 
 def test_the_strip_follows_the_wheel_under_a_raised_base(drive):
@@ -161,6 +167,7 @@ def test_sequences_are_kept_apart(drive):
         (lambda d: next(d.glob("*/audio/*")).rename(d / "train/audio/mic.flac"), "no time in its name"),
         (lambda d: (d / "dataset.yaml").write_text(YAML.partition("camera")[0]), "how the camera is mounted"),
         (lambda d: (d / "dataset.yaml").write_text(YAML.replace("-1, 0, 1]", "-1, 0, 0]")), "--base-height"),
+        (lambda d: (d / "dataset.yaml").write_text(YAML.replace("base_frame", "#")), "not known to be on"),
         (lambda d: (d / "dataset.yaml").write_text(YAML.replace("0.001", "0.01")), "Depth disagrees"),
         (lambda d: (d / "dataset.yaml").write_text(YAML + "poses: {axes: opengl}"), "optical frame"),
     ],

@@ -23,7 +23,7 @@ def extract(
     out: Annotated[
         Path | None, Option(help="A data set, new or to add to. Without it, list the topics.")
     ] = None,
-    task: Annotated[str, Option(help="segmentation, motion or localization.")] = "segmentation",
+    task: Annotated[str, Option(help="segmentation, motion, localization or terrain.")] = "segmentation",
     split: Annotated[str, Option(help="train, val or test.")] = "train",
     classes: Annotated[str | None, Option(metavar="A,B", help="The classes that you will label.")] = None,
     sensors: Annotated[
@@ -60,6 +60,8 @@ def extract(
         print(f"error: and {len(done.failed) - _MOST_FAILURES} more.", file=sys.stderr)
     masks = {"segmentation": "labels", "motion": "motion"}.get(task)
     labelling = f"put masks in {done.written[0].folder / masks}, and " if masks else ""
+    if task == "terrain":
+        labelling = f"put a label track beside each recording in {done.written[0].folder}, and "
     naming = f"list the classes in {out / 'dataset.yaml'}, " * (task == "segmentation" and not classes)
     print(f"Next, {naming}{labelling}run: fieldsense check {out}")
     if done.failed:
@@ -80,12 +82,14 @@ def _print_contents(bag: "Contents") -> None:
 def _print_written(bag: Path, written: "Written") -> None:
     from fieldsense.reports.tables import counted
 
-    parts = [counted(written.frames, "frame")]
+    parts = [counted(written.frames, "frame")] * bool(written.frames or [*written.topics] != ["audio"])
     parts += [f"{counted(written.poses, 'pose')} in {written.world or 'the odometry'}"] * bool(written.poses)
     parts += [counted(written.sound_files, "sound file")] * bool(written.sound_files)
     print(f"{bag}: wrote {', '.join(parts)} to {written.folder}")
     for sensor, topic in written.topics.items():
         print(f"  {sensor}: {topic}")
+    if written.base:
+        print(f"  base frame: {written.base}")
     for reason, count in written.dropped.items():
         print(f"  left out {counted(count, 'frame')} with {reason}")
     for warning in written.warnings:

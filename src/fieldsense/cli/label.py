@@ -20,7 +20,9 @@ def label(
     wheel: Annotated[
         tuple[float, float], Option(metavar="X Y", help="The wheel that is heard, in the base frame.")
     ] = (0.0, 0.0),
-    base_height: Annotated[float, Option(help="Of the base frame above the ground, in metres.")] = 0.0,
+    base_height: Annotated[
+        float | None, Option(help="Of the base frame above the ground, in metres. base_footprint needs none.")
+    ] = None,
     min_confidence: Annotated[float, Option(help="Sound under this labels nothing.")] = 0.8,
 ) -> None:
     """Label the path that was driven with what the microphone heard."""
@@ -31,6 +33,8 @@ def label(
         print(f"error: {failure}", file=sys.stderr)
     total = sum(done.pixels.values())
     print(f"Labelled {done.frames} frames, and left out {done.unlabelled} with no path that was heard: {out}")
+    if done.incomplete:
+        print(f"Also left out {done.incomplete} with no file for one of the sensors.")
     print(", ".join(f"{name} {count / total:.0%}" for name, count in done.pixels.items()))
     words = shlex.join([str(out), "--config", str(out / TRAINING)])
     print(f"To train on them: fieldsense train {words} --out MODEL")

@@ -142,6 +142,7 @@ class Description(BaseModel):
     sensors: dict[Name, Annotated[SensorEntry, BeforeValidator(lambda given: given or {})]] = {}
     exclude: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     camera: Camera | None = None
+    base_frame: Name | None = None
     poses: Convention = OURS
     exif: Untagged | None = None
     synthetic: bool = False

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,23 @@ import numpy as np
 import yaml
 
 from fieldsense.datasets.description import load_description
-from fieldsense.datasets.layout import SPLITS
+from fieldsense.datasets.layout import SPLITS, labelled_frames
 from fieldsense.datasets.public import among_public_files
 from fieldsense.errors import InputError
 from fieldsense.formats.documents import read_mapping, write_yaml
 from fieldsense.formats.images import IMAGE_SUFFIXES
-from fieldsense.formats.outputs import claim, is_ours
+from fieldsense.formats.label_tracks import TRACK_SUFFIXES
+from fieldsense.formats.outputs import claim
 from fieldsense.formats.trajectories import read_tum, write_tum
 from fieldsense.geometry.conventions import OURS
 from fieldsense.geometry.poses import Pose
-from fieldsense.streams.folders import files, subfolders
+from fieldsense.streams.folders import files, image_files, subfolders
 
 log = logging.getLogger(__name__)
 
 AUDIO, POSES, DESCRIPTION = "audio", "poses.txt", "dataset.yaml"
 _TITLE = "Extracted from bags"
-_OVERLAP = "If it is from another bag of the same times, move this one's with --offset SECONDS. Else --force."
+_OVERLAP = "If it is from another bag of the same times, move this one's with --offset SECONDS."
 
 
 def check_destination(out: Path, document: Mapping[str, Any], bag: Path, force: bool) -> None:
@@ -93,20 +95,35 @@ class Addition:
             old = present.get(new.stem)
             if old and old.name == new.name and filecmp.cmp(old, new, shallow=False):
                 continue
+            if old and self._has_labels(old):
+                raise InputError(
+                    f"{old} has labels, and differs from the bag's. {_OVERLAP} Else remove them."
+                )
             if old and not self._force:
-                raise InputError(f"{old} exists, and differs from the bag's. {_OVERLAP}")
+                raise InputError(f"{old} exists, and differs from the bag's. {_OVERLAP} Else --force.")
             yield new, self.target / kind / new.name, old
+
+    def _has_labels(self, path: Path) -> bool:
+        if path.suffix != ".flac":
+            return path.stem in self._masked
+        return any(track.stem in (path.stem, path.name) for track in files(path.parent, TRACK_SUFFIXES))
+
+    @cached_property
+    def _masked(self) -> set[str]:
+        return labelled_frames(self.target) | {path.stem for path in image_files(self.target / "motion")}
 
     def _merged(self, poses: Mapping[Decimal, Pose]) -> dict[Decimal, Pose]:
         path = self.target / POSES
         claim(path, self._force)
-        known = read_tum(path) if path.exists() and is_ours(path) else {}
+        known = read_tum(path) if path.exists() else {}
         first, last = min(poses), max(poses)
         rivals = {time: pose for time, pose in known.items() if first <= time <= last}
         if not self._force and any(
             t not in poses or abs(poses[t] - p).max() > 1e-6 for t, p in rivals.items()
         ):
-            raise InputError(f"{path} has other poses between {first:f} and {last:f}. {_OVERLAP}")
+            raise InputError(
+                f"{path} has other poses between {first:f} and {last:f}. {_OVERLAP} Else --force."
+            )
         return {time: pose for time, pose in known.items() if time not in rivals} | dict(poses)
 
     def _describe(self, document: Mapping[str, Any]) -> None:

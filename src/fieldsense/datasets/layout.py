@@ -22,6 +22,11 @@ Files = dict[str, dict[str, Path]]
 """Frame name -> sensor or LABELS -> file. A frame may lack some."""
 
 
+def labelled_frames(split: Path) -> set[str]:
+    """The names of those that have a mask, or shapes from a tool."""
+    return {path.stem for path in image_files(split / LABELS)} | find_annotations(split / LABELS).keys()
+
+
 class Layout:
     """SPLIT/SENSOR/NAME.ext, with SPLIT/labels/NAME.png or a tool's files. Public data sets subclass it."""
 

@@ -19,13 +19,14 @@ from fieldsense.streams.recording.frames import Recording
 from fieldsense.streams.recording.poses import Placement
 from fieldsense.streams.topics import IMAGE_SENSORS, SENSORS, candidates
 from fieldsense.workflows.extraction.choice import choose_frames
-from fieldsense.workflows.extraction.source import Settings, Source, Written
+from fieldsense.workflows.extraction.source import Settings, Source, Written, write_terrain
 from fieldsense.workflows.options import names
 
 _TASKS = {
     "segmentation": IMAGE_SENSORS,
     "motion": ("rgb", "depth"),
     "localization": ("rgb", "depth"),
+    "terrain": (),
 }
 """With the cameras that each can use."""
 
@@ -83,7 +84,7 @@ def extract(
 
     Args:
         sensors: Of rgb, depth, nir, thermal, audio, odometry and those in `topics`. By default all that are
-            found. The first camera names the frames.
+            found. The first camera names the frames: by default depth only if there is no other.
         topics: Sensor -> topic, where names do not tell.
         tolerance: The most seconds between the leading camera's frame and another's.
         every: A step in frames, or as in "2s" or "0.5m".
@@ -116,7 +117,14 @@ def extract(
             offset_ns=round(offset * 1e9),
             force=force,
         )
-        sources = [Source(_recording(bag, task, names(sensors), topics or {}), settings) for bag in opened]
+        recordings = [_recording(bag, task, names(sensors), topics or {}) for bag in opened]
+        if task == "terrain":
+            if every or varied or uncertain or any(one.cameras for one in recordings):
+                raise InputError(
+                    "For terrain, only sound is taken. Leave out the cameras and choice of frames."
+                )
+            return Extraction(contents, [write_terrain(recording, settings) for recording in recordings])
+        sources = [Source(recording, settings) for recording in recordings]
         _check_together(sources, settings)
         count = varied or uncertain
         kept = (
@@ -132,16 +140,28 @@ def _contents(bag: Bag) -> Contents:
 
 
 def _recording(bag: Bag, task: str, asked: list[str] | None, named: Mapping[str, str]) -> Recording:
-    sensors = list(dict.fromkeys([*(asked or [*_TASKS[task], AUDIO]), *named, "odometry"]))
+    # Masks are drawn on the leading camera, and the others are brought to its view.
+    usual = sorted(
+        [*_TASKS[task], *named], key=lambda name: (name != "rgb", "depth" in name, name in IMAGE_SENSORS)
+    )
+    # Poses may not be needed, or may come from tf. So a doubt about odometry stops nothing here.
+    posed = task != "terrain" and len(candidates(bag.topics, "odometry")) == 1
+    sensors = list(dict.fromkeys([*(asked or [*usual, AUDIO]), *named, *["odometry"] * posed]))
     if odd := [name for name in sensors if name == LABELS or not re.fullmatch(r"\w[\w-]*", name)]:
         raise InputError(f"'{odd[0]}' cannot name a sensor. Use a plain word, as in --topic rear=TOPIC.")
     recording = Recording(bag, sensors, named)
-    needed = [*(asked or ()), *["rgb"] * (task != "segmentation")]
+    if not recording.cameras and task != "terrain":
+        raise InputError(
+            f"{bag.path} has no images for {', '.join(sensors)}. List its topics by leaving out --out, and "
+            "name one with --topic rgb=TOPIC. For sound alone, give --task terrain."
+        )
+    sequence = task in ("motion", "localization")
+    needed = [*(asked or ()), *["rgb"] * sequence, *[AUDIO] * (task == "terrain")]
     if missing := [name for name in needed if name not in recording.topics]:
         raise InputError(
             f"{bag.path}: no topic is known to be {missing[0]}. Give --topic {missing[0]}=TOPIC."
         )
-    if task != "segmentation" and recording.main != "rgb":
+    if sequence and recording.main != "rgb":
         raise InputError(f"For {task}, rgb leads. Put it first in --sensors.")
     return recording
 

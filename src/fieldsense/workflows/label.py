@@ -33,6 +33,8 @@ class Labelling:
     frames: int
     unlabelled: int
     """Frames that were left out, since they show no ground that was surely heard."""
+    incomplete: int
+    """Frames that were left out, since they lack a sensor's file."""
     pixels: dict[str, int]
     hidden_pixels: int
     failed: list[str]
@@ -46,7 +48,7 @@ def label(
     width: float = 0.5,
     reach: float = 8.0,
     wheel: tuple[float, float] = (0.0, 0.0),
-    base_height: float = 0.0,
+    base_height: float | None = None,
     min_confidence: float = 0.8,
 ) -> Labelling:
     """Write a data set at `out`, in whose frames the path that was driven next has the class that was heard.
@@ -57,14 +59,15 @@ def label(
         width: Of the strip that is labelled, in metres.
         reach: How many metres of the path each frame is given.
         wheel: Where the wheel that is heard lies: metres ahead of the base frame, and to its left.
-        base_height: Of the base frame above the ground, in metres.
+        base_height: Of the base frame above the ground, in metres. Needed, unless that is `base_footprint`.
         min_confidence: Windows of sound under this label nothing.
     """
     settings, out = validated(locals(), Settings, "label"), Path(out)
     claim_dataset(out, "labelled")
     description = loose_description(Path(dataset))
     layout, model = Drives(description.root), load(terrain, None, None)
-    labeller = Labeller(Rig(description, layout, None), settings, model.classes, model.colors)
+    rig = Rig(description, layout, None)
+    labeller = Labeller(rig, settings, model.classes, model.colors)
     heard = {drive: list(_spans(model, drive, min_confidence)) for drive in layout.drives}
     if not any(heard.values()):
         raise InputError(
@@ -100,7 +103,8 @@ def label(
         log.warning(doubt)
     if len(found := [name for name, count in pixels.items() if count]) < 2:
         log.warning("Only %s was heard. To train, drive over a second surface too.", found[0])
-    return Labelling(len(counts), len(read) - len(counts), pixels, hidden, failed)
+    incomplete = sum(len(rig.files(split)) for split in rig.splits) - len(sightings)
+    return Labelling(len(counts), len(read) - len(counts), incomplete, pixels, hidden, failed)
 
 
 def _spans(model: TerrainClassifier, drive: Drive, min_confidence: float) -> Iterator[Span]:

@@ -39,7 +39,7 @@ class Settings(BaseModel):
     width: PositiveFloat
     reach: PositiveFloat
     wheel: tuple[float, float]
-    base_height: NonNegativeFloat
+    base_height: NonNegativeFloat | None
     min_confidence: float = Field(ge=0, le=1)
 
 
@@ -63,14 +63,20 @@ class Labeller:
         self._camera, mount = rig.camera, np.array(rig.camera.base_from_camera)
         if not is_rigid(mount):
             raise InputError(f"{path}: camera.base_from_camera is no rigid pose. Give it row by row.")
-        self._height_m = mount[2, 3] + settings.base_height
+        base, base_height = rig.description.base_frame or "", settings.base_height or 0
+        if settings.base_height is None and not base.endswith("footprint"):
+            raise InputError(
+                f"{path}: {base or 'the base frame'} is not known to be on the ground. Give its height in "
+                "metres with --base-height: often the axle's, or 0 if it is on the ground."
+            )
+        self._height_m = mount[2, 3] + base_height
         if self._height_m < _LOWEST_CAMERA_M:
             raise InputError(
                 f"{path}: camera.base_from_camera puts the camera {self._height_m:.2f} m above the ground. "
                 "Correct it, or give the height of the base frame with --base-height."
             )
         x, y = settings.wheel
-        rung = [[x, y + side * settings.width / 2, -settings.base_height, 1] for side in (1, -1)]
+        rung = [[x, y + side * settings.width / 2, -base_height, 1] for side in (1, -1)]
         self._rung = np.array(rung) @ inverse(mount).T
         self._depth = next((sensor.name for sensor in rig.sensors if sensor.kind == "depth"), None)
         self._painters: dict[Size, Painter] = {}
@@ -86,7 +92,10 @@ class Labeller:
             for name, paths in drive.files(sensors).items()
             if len(paths) == len(sensors)
         ]
-        others = {"frames": [(shot.stamp, shot.stamp) for shot in shots], "sound": [s[:2] for s in spans]}
+        others: dict[str, list[tuple[Any, Any]]] = {
+            "frames": [(shot.stamp, shot.stamp) for shot in shots],
+            "sound": [span[:2] for span in spans],
+        }
         first, last = min(poses), max(poses)
         for what, times in others.items():
             if times and not any(start <= last and first <= end for start, end in times):
@@ -125,6 +134,7 @@ class Labeller:
                 n: entry for n, entry in source.portable_sensors().items() if n not in source.exclude
             },
             "camera": self._camera.model_dump(mode="json", exclude_defaults=True),
+            "base_frame": source.base_frame,
         }
         kept = {key: value for key, value in document.items() if value}
         write_yaml(root / "dataset.yaml", kept, "Sparse labels from driving, model-labelled")

@@ -95,6 +95,7 @@ def write_drive(
         "synthetic": True,
         "sensors": {"depth": {"scale": _DEPTH_SCALE}},
         "camera": camera.model_dump(mode="json", exclude_defaults=True),
+        "base_frame": "base_footprint",
     }
     write_yaml(root / "dataset.yaml", description, "A generated drive")
     write_yaml(truth / "dataset.yaml", description | {"classes": list(SURFACES)}, "Its true surfaces")

@@ -17,14 +17,14 @@ Entry = Mapping[str, Any]
 
 
 def list_coco(path: Path, document: Entry) -> list[Annotation]:
-    """The images that have a shape. Captions and key points are none."""
+    """The images that have a shape. Captions are none, nor is the box around key points."""
     with parsing(path, "COCO"):
         names = {category["id"]: category["name"] for category in document.get("categories", ())}
         images, shapes = {image["id"]: image for image in document["images"]}, defaultdict(list)
         for entry in document["annotations"]:
             if "segments_info" in entry:
                 raise InputError(f"{path} is COCO's panoptic format. Export instances instead.")
-            if "keypoints" not in entry and (entry.get("segmentation") or entry.get("bbox")):
+            if entry.get("segmentation") or (entry.get("bbox") and not entry.get("keypoints")):
                 if entry["category_id"] not in names or entry["image_id"] not in images:
                     raise ValueError(
                         f"annotation {entry.get('id')} names an image or category that is not listed"

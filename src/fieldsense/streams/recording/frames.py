@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ from fieldsense.streams.sync import Matched, Synchroniser
 from fieldsense.streams.topics import IMAGES, choose_topics, info_topic, is_rectified
 
 _PATIENCE_S = 2.0
+_MOST_TRIES = 100
+"""Frames to try for one that decodes. A fault that lasts longer is the whole topic's."""
 _REMEDY = "--topic {sensor}={topic}, or leave it out with --sensors."
 
 
@@ -24,25 +27,23 @@ class Recording:
     """`topics` maps each of `sensors` that the bag has to its topic. The first camera leads."""
 
     def __init__(self, bag: Bag, sensors: Sequence[str], named: Mapping[str, str]) -> None:
-        self.bag = bag
+        self.bag, self.named = bag, named
         try:
             self.topics = choose_topics(bag.topics, sensors, named, _REMEDY)
         except InputError as error:
             raise InputError(f"{bag.path}: {error}") from error
         self.cameras = [name for name, topic in self.topics.items() if bag.topics[topic].kind in IMAGES]
-        if not self.cameras:
-            raise InputError(
-                f"{bag.path} has no images for {', '.join(sensors)}. "
-                "List its topics by leaving out --out, and name one with --topic rgb=TOPIC."
-            )
         self.first = {sensor: self._first(self.topics[sensor]) for sensor in self.cameras}
-        self.main = self.cameras[0]
         self.notes: list[str] = []
         """What the user should know of the result."""
         self.damage: str | None = None
         """Why the bag could not be read to its end."""
         self.dropped: Counter[str] = Counter()
         """How many of the leading camera's frames the last `frames` left out, by the reason."""
+
+    @property
+    def main(self) -> str:
+        return self.cameras[0]
 
     def messages(self, topics: Iterable[str]) -> Iterator[Message]:
         """Those that come before any damage."""
@@ -83,20 +84,17 @@ class Recording:
         except InputError as error:
             self.notes.append(str(error))
             return None
-        height, width = self.pixels(self.first[sensor]).shape[:2]
+        height, width = self._sample(sensor).shape[:2]
         if camera.size and not math.isclose(camera.size[0] / camera.size[1], width / height, rel_tol=0.01):
             self.notes.append(f"{self.bag.path}: {info.topic} is for frames of another shape. It is ignored.")
             return None
         return camera.resized((width, height))
 
     def depth_scale(self) -> float:
-        first = self.first["depth"]
-        pixels = self.pixels(first)
-        with self.blaming(first):
+        pixels = self._sample("depth")
+        with self.blaming(self.first["depth"]):
             scale = depth_scale_of(pixels)
-        # RealSense's own recorder states it, and not all of its cameras count millimetres.
-        units = f"{'/'.join(first.topic.split('/')[:3])}/option/Depth Units/value"
-        return float(f"{self._first(units).body.data:.6g}") if units in self.bag.topics else scale
+        return self.bag.depth_unit(self.topics["depth"]) or scale
 
     @contextmanager
     def blaming(self, message: Message) -> Iterator[None]:
@@ -110,6 +108,13 @@ class Recording:
         if message := self.bag.first(topic):
             return message
         raise InputError(f"{self.bag.path} lacks the messages of {topic} that it lists. Copy it again.")
+
+    def _sample(self, sensor: str) -> NDArray[Any]:
+        """Its first frame that is not damaged."""
+        for message in islice(self.bag.messages([self.topics[sensor]]), _MOST_TRIES):
+            with suppress(InputError):
+                return self.pixels(message)
+        return self.pixels(self.first[sensor])
 
     def _paired(self, tolerance_s: float) -> Iterator[Matched]:
         synchroniser = Synchroniser(self.cameras, tolerance_s, _PATIENCE_S)

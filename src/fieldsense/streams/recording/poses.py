@@ -2,16 +2,16 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
 from fieldsense.errors import InputError
 from fieldsense.formats.ros_messages import pose_of, stamp_ns
-from fieldsense.geometry.conventions import Convention
 from fieldsense.geometry.poses import Pose
 from fieldsense.streams.recording.frames import Recording
-from fieldsense.streams.topics import transform_topics
-from fieldsense.streams.transforms import Transforms
+from fieldsense.streams.topics import candidates, transform_topics
+from fieldsense.streams.transforms import Transforms, frame_from_optical
 
 _BASES = "base_footprint", "base_link", "body"
 """The nearest to the ground first."""
@@ -19,8 +19,6 @@ _WORLDS = re.compile(r"odom|map|world|earth|vision")
 _LEARNING_NS = 10 * 10**9
 _RIGID = 0.005
 """In metres, and in radians."""
-_OPTICAL = Convention(axes="ros").read(np.eye(4))
-"""An optical frame in one whose x is ahead and whose z is up."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Placement:
 
 @dataclass
 class CameraPath:
+    base: str | None = None
     base_from_camera: Pose | None = None
     world: str | None = None
     world_from_camera: dict[int, Pose] = field(default_factory=dict)
@@ -64,7 +63,7 @@ class _Tracer:
         self._read_tree()
 
     def path(self) -> CameraPath:
-        base_from_camera = self._mount()
+        base, base_from_camera = self._mount()
         world = self._world()
         if world:
             poses = self._from_tree(world)
@@ -72,12 +71,13 @@ class _Tracer:
             world, poses = self._odometry.frame_id.lstrip("/"), self._from_odometry(self._odometry.topic)
         else:
             poses = {}
-        return CameraPath(base_from_camera, world, poses, "" if poses else self._lack())
+        return CameraPath(base, base_from_camera, world, poses, "" if poses else self._lack())
 
     def _read_tree(self) -> None:
         """Once the tree is known, the wheels and arms of the robot are passed over."""
         ends, start = [self._camera, self._posed, *self._bases], None
-        for message in self._recording.messages(transform_topics(self._recording.bag.topics)):
+        images = self._recording.topics[self._recording.main]
+        for message in self._recording.messages(transform_topics(self._recording.bag.topics, images)):
             if message.topic.endswith("tf_static"):
                 self._tree.add(message)
                 continue
@@ -88,28 +88,31 @@ class _Tracer:
                     time = stamp_ns(one) or message.stamp_ns
                     self._tree.link(one.header.frame_id, one.child_frame_id, one, time)
 
-    def _mount(self) -> Pose | None:
-        """Also settles which frame holds the camera, and where the optical frame is in that."""
+    def _mount(self) -> tuple[str | None, Pose | None]:
+        """The base, and the camera on it. Also settles which frame holds the optical one, and where."""
         bases = list(filter(None, [*self._bases, self._posed]))
         if self._placement.mount is not None:
             self._holder = self._bases[0] if self._placement.base else self._posed or "base_link"
             self._holder_from_optical = self._placement.mount
-            return self._placement.mount
-        self._holder, self._holder_from_optical = self._camera, np.eye(4)
+            return self._holder, self._placement.mount
+        self._holder = self._camera
         joined = [name for name in bases if self._tree.lookup(name, self._camera) is not None]
         if self._placement.base and self._bases[0] not in joined:
             raise InputError(
                 f"{self._recording.bag.path}: tf does not join '{self._camera}' to {self._bases[0]}. Give "
                 f"--mount, or as --base one of: {', '.join(self._tree.chain(self._camera))}"
             )
-        if not _is_optical(self._camera, self._tree.lookup(joined[0], self._camera) if joined else None):
-            self._recording.notes += [
+        placed = self._tree.lookup(joined[0], self._camera) if joined else None
+        self._holder_from_optical = frame_from_optical(self._camera, placed)
+        if joined and not np.array_equal(self._holder_from_optical, np.eye(4)):
+            self._recording.notes.append(
                 f"{self._recording.bag.path}: the images' frame, {self._camera}, is taken to have x ahead "
                 "and z up. If it has not, give --mount."
-            ] * bool(joined)
-            self._holder_from_optical = _OPTICAL
-        rigid = next((pose for name in joined if (pose := self._rigid(name)) is not None), None)
-        return None if rigid is None else rigid @ self._holder_from_optical
+            )
+        for name in joined:
+            if (rigid := self._rigid(name)) is not None:
+                return name, rigid @ self._holder_from_optical
+        return None, None
 
     def _rigid(self, frame: str) -> Pose | None:
         """The holder's pose in a frame, if that never changes."""
@@ -138,6 +141,8 @@ class _Tracer:
                     f"The frames above it are: {', '.join(above) or 'none'}."
                 )
             return asked
+        if "odometry" in self._recording.named:
+            return None
         worlds = [name for name in above if _WORLDS.search(name) and self._times(name)]
         if self._placement.shared and (maps := [name for name in worlds if "odom" not in name]):
             return maps[0]
@@ -145,6 +150,12 @@ class _Tracer:
         return None if joined else next(iter(worlds), None)
 
     def _from_tree(self, world: str) -> dict[int, Pose]:
+        self._recording.notes += [
+            f"{self._recording.bag.path}: tf puts {frame} under {others[0]} too. Only its poses under "
+            f"{parent} are used. Check that one node publishes it."
+            for frame, parent in pairwise(self._tree.chain(self._holder))
+            if (others := self._tree.other_parents(frame))
+        ]
         poses = ((time, self._tree.lookup(world, self._holder, time)) for time in self._times(world))
         return {time: pose @ self._holder_from_optical for time, pose in poses if pose is not None}
 
@@ -162,6 +173,8 @@ class _Tracer:
         return poses
 
     def _lack(self) -> str:
+        if not self._odometry and (found := candidates(self._recording.bag.topics, "odometry")):
+            return f"{', '.join(found)} could be odometry. Choose one, as in --topic odometry={found[0]}"
         if not self._odometry:
             above = ", ".join(self._tree.chain(self._holder)[1:])
             more = f", or one of {above} as --world" * bool(above)
@@ -174,13 +187,3 @@ class _Tracer:
                 f"camera's frame '{self._holder}'. Give --mount X,Y,Z,YAW,PITCH,ROLL."
             )
         return f"{self._odometry.topic} holds no valid pose. Choose another with --topic odometry=TOPIC."
-
-
-def _is_optical(name: str, base_from_frame: Pose | None) -> bool:
-    """An image's frame should be, but simulators and simple drivers often name the camera's body."""
-    if "optical" in name:
-        return True
-    if base_from_frame is None:
-        return not name.endswith("link")
-    _, y_up, z_up = base_from_frame[2, :3]
-    return bool(z_up < 0.5 and (y_up < -0.5 or not name.endswith("link")))

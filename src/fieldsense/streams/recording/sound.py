@@ -15,6 +15,8 @@ from fieldsense.streams.recording.frames import Recording
 _BREAK_NS = 50_000_000
 """Sound that is this far from where its samples put it starts a new stretch."""
 _LONGEST_DELAY_NS = 2 * 10**9
+_MOST_BREAKS_HZ = 0.5
+"""Taking 44.1 kHz for 48, or the reverse, makes one to two breaks a second."""
 
 
 class Stretch(NamedTuple):
@@ -30,10 +32,11 @@ def stretches(recording: Recording, rate: int | None = None) -> Iterator[Stretch
         return
     times, lengths, rates = np.array(timing, np.int64).T
     starts = _starts(times, np.rint((lengths.cumsum() - lengths) * (1e9 / rates[0])).astype(np.int64))
-    if len(set(starts)) > 2 + 2 * lengths.sum() / rates[0]:
+    if len(set(starts)) > 2 + _MOST_BREAKS_HZ * lengths.sum() / rates[0]:
+        timed = lengths[:-1].sum() * 1e9 / max(times[-1] - times[0], 1)
         raise InputError(
             f"{recording.bag.path}: {recording.topics['audio']} breaks off all the time, as raw sound at "
-            f"{rates[0]} Hz. Check the rate, and record with format:=wave."
+            f"{rates[0]} Hz. Its stamps suggest {timed:.0f} Hz. Check the rate, and record with format:=wave."
         )
     for start, group in groupby(zip(starts, _chunks(recording, rate), strict=True), itemgetter(0)):
         yield Stretch(start, int(rates[0]), (sound for _, (_, sound, _) in group))

@@ -1,7 +1,6 @@
 """The frames of several bags that are most worth labelling."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsense.datasets.layout import LABELS
+from fieldsense.datasets.layout import labelled_frames
 from fieldsense.datasets.picking import pick, thumbnail
 from fieldsense.engines.variants import cores
 from fieldsense.errors import InputError
 from fieldsense.metrics.confidence import softmax
 from fieldsense.runtime.folder import read_manifest
 from fieldsense.runtime.segmentation import Segmenter
-from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sync import Matched
 from fieldsense.workflows.extraction.source import Source
@@ -43,26 +41,28 @@ def choose_frames(sources: Sequence[Source], count: int, model: Path | None) -> 
                 f"{model} needs {' and '.join(segmenter.sensors)}, but {source.path} gives "
                 f"{', '.join(source.recording.cameras)}. Name the topics with --topic."
             )
-        masks = {path.stem for path in image_files(source.target / LABELS)}
+        masks = labelled_frames(source.target)
         frames = source.frames("Looking through")
-        for look in filter(None, map_ahead(partial(_look, source, segmenter), frames, cores())):
+        for look in map_ahead(partial(_look, source, segmenter), frames, cores()):
+            if isinstance(look, str):
+                source.damaged.append(look)
+                continue
             labelled += [len(looks)] * (source.name(look.stamp_ns) in masks)
             looks.append(look)
     if not looks:
-        raise InputError(f"{sources[0].path} has no frame that can be decoded. Check the camera's driver.")
+        raise InputError(sources[0].damaged[0])
     doubts = [look.doubt for look in looks] if segmenter else None
     chosen = [looks[i] for i in pick([look.thumbnail for look in looks], count, labelled, doubts)]
     return [{look.stamp_ns for look in chosen if look.source is source} for source in sources]
 
 
-def _look(source: Source, segmenter: Segmenter | None, frame: Matched) -> _Look | None:
-    """None for a frame that is damaged."""
+def _look(source: Source, segmenter: Segmenter | None, frame: Matched) -> _Look | str:
+    """Or else what is wrong with the frame."""
     main, used = source.recording.main, segmenter.sensors if segmenter else ()
-    pixels = None
-    with suppress(InputError):
+    try:
         pixels = {name: source.recording.pixels(one) for name, one in frame.items() if name in (main, *used)}
-    if pixels is None:
-        return None
+    except InputError as error:
+        return str(error)
     doubt = 0.0
     if segmenter:
         given = {name: one for name, one in pixels.items() if name in used}

@@ -48,6 +48,7 @@ def make_model(folder: Path) -> None:
 
 
 def _frames(folder: Path) -> list[dict[str, np.ndarray]]:
+    """Each differs from the last, as it must: `run` stops for a frozen camera."""
     return [frame.load() for frame in open_frames(folder / "forest/train", ["rgb", "depth"])]
 
 
@@ -98,15 +99,16 @@ def camera(folder: Path, ros: str, seconds: float, outputs: str) -> None:
     ms = np.array(
         [(max(heard[t].values()) - t) / 1e6 if len(heard[t]) == len(names) else np.inf for t in stamps]
     )
-    answered = ms[np.isfinite(ms)]
+    answered, led = ms[np.isfinite(ms)], np.array([stamp in followed for stamp in stamps])
     figures = {
         "ros": ros,
         "outputs": outputs,
         "frames": len(ms),
         "sent_hz": round(rate, 2),
         "unanswered": len(ms) - len(answered),
-        "with_waypoints": len(followed.intersection(stamps)),
-        f"within_{LIMIT_MS}_ms": round(float(np.mean(ms <= LIMIT_MS)), 4),
+        "with_waypoints": int(led.sum()),
+        # A stop is no success, and may have cost no planning.
+        f"within_{LIMIT_MS}_ms": round(float(np.mean(led & (ms <= LIMIT_MS))), 4),
         **{f"answered_p{p}_ms": round(float(np.percentile(answered, p)), 1) for p in (50, 99, 100)},
     }
     print(json.dumps(figures), flush=True)

@@ -50,6 +50,7 @@ def until(text, filming):
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         if filming:
+            rgb[0, 0, 0] = 80 + len(sent) % 20  # or it would be a frozen camera
             image = Image(height=64, width=96, step=288, encoding="bgr8", data=rgb[..., ::-1].tobytes())
             image.header.stamp, image.header.frame_id = now(), "eye"
             sent.append(image.header)

@@ -226,15 +226,18 @@ def test_rerun_gets_every_answer_in_a_file(tmp_path):
     assert all(name in written for name in (b"camera/image", b"camera/labels", b"camera/motion", b"trail"))
 
 
-def test_a_viewer_out_of_reach_does_not_hold_up_the_run(tmp_path, monkeypatch):
+def test_a_viewer_is_on_loopback_and_does_not_hold_up_the_run_when_out_of_reach(tmp_path, monkeypatch):
     rerun, reached = Mock(), threading.Event()
+    monkeypatch.setattr(rerun_view, "subprocess", processes := Mock())
     rerun.RecordingStream().set_time = lambda *_, **__: reached.wait()
     monkeypatch.setitem(sys.modules, "rerun", rerun)
     monkeypatch.setattr(rerun_view, "_PARTING_S", 0)
     done, _ = replay(tmp_path, drive(range(8)), outputs={"bag": "out.mcap", "rerun": "viewer"})
     reached.set()
     assert done.done == {"segmentation": 8}
-    rerun.RecordingStream().spawn.assert_called_once()
+    assert "--bind 127.0.0.1" in " ".join(processes.Popen.call_args.args[0])
+    rerun.RecordingStream().connect_grpc.assert_called_once_with("rerun+http://127.0.0.1:9876/proxy")
+    rerun.RecordingStream().spawn.assert_not_called()
 
 
 def test_rerun_is_asked_for_when_it_is_absent(tmp_path, monkeypatch):
@@ -282,7 +285,14 @@ def test_an_old_stamp_counts_as_age_unless_it_is_of_another_clock():
     assert ages == [1, 50, 0]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.fixture(params=[signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def number(request):
+    """A signal that is not ignored, even under nohup."""
+    before = signal.signal(request.param, lambda *_: None)
+    yield request.param
+    signal.signal(request.param, before)
+
+
 def test_a_camera_that_fails_is_reopened_and_a_signal_closes_everything(tmp_path, monkeypatch, number):
     answered, segment, stop = threading.Event(), SegmentationStage.__call__, threading.Event()
 

@@ -19,10 +19,16 @@ def is_sealed(path: Path) -> bool:
 
 
 @contextmanager
-def replacing_sealed(path: Path) -> Iterator[Path]:
-    """As `replacing`, and the result is known as ours for as long as nobody edits it."""
+def replacing_sealed(path: Path, sealed: bool = True) -> Iterator[Path]:
+    """As `replacing`, and the result is known as ours for as long as nobody edits it.
+
+    What cannot be made again is not `sealed`, so that nothing replaces it unasked.
+    """
     with replacing(path) as partial:
         yield partial
+        if not sealed:
+            _seal(path).unlink(missing_ok=True)
+            return
         digests = [
             _digest(file) for file in (partial, path) if file.exists()
         ]  # either may be left by a crash

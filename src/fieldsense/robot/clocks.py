@@ -8,7 +8,7 @@ from fieldsense.streams.messages import Message
 
 log = logging.getLogger(__name__)
 
-_FOREIGN_S = 10
+_FOREIGN_S, _REWIND_NS = 10, 10**9
 _JUMP_S, _JUMP_TAKES_S = 60, 2
 
 
@@ -17,21 +17,26 @@ class Clock:
 
     def __init__(self, stamp_ns: Callable[[], int] = time.time_ns) -> None:
         self.stamp_ns = stamp_ns
-        self._shared: dict[str, bool] = {}
+        self._shared: set[str] = set()
+        self._foreign: dict[str, tuple[float, int]] = {}
+        """By topic, its least age and its last stamp."""
 
     def seconds(self) -> float:
         return time.monotonic()
 
     def age_s(self, message: Message) -> float:
-        """How old one is that has just come. Nothing, if its topic is stamped by another clock."""
-        age = (self.stamp_ns() - message.stamp_ns) / 1e9
-        if message.topic not in self._shared:
-            self._shared[message.topic] = abs(age) < _FOREIGN_S
-            if not self._shared[message.topic]:
-                log.warning(
-                    "%s is stamped %.0f s off this clock. Ages count from arrival.", message.topic, age
-                )
-        return max(age, 0) if self._shared[message.topic] else 0
+        """How old one is that has just come. By another clock, how much older than its topic's freshest."""
+        topic, age = message.topic, (self.stamp_ns() - message.stamp_ns) / 1e9
+        if abs(age) < _FOREIGN_S:
+            self._shared.add(topic)
+        if topic in self._shared:
+            return max(age, 0)
+        if topic not in self._foreign:
+            log.warning("%s is stamped %.0f s off this clock. Ages count from its freshest.", topic, age)
+        least, last_ns = self._foreign.get(topic, (age, message.stamp_ns))
+        least = age if message.stamp_ns < last_ns - _REWIND_NS else min(least, age)  # that clock was reset
+        self._foreign[topic] = least, message.stamp_ns
+        return age - least
 
 
 class ReplayClock(Clock):

@@ -27,6 +27,7 @@ class Heartbeat:
         self.plan, self.due_s = Plan.stopped(STARTING), clock.seconds()
         self._stamp_ns: int | None = None
         self._expiry_s = self._diagnosed_s = math.inf
+        self._lapse = STALE
         self._said: object = None
         self._lock = threading.RLock()
 
@@ -34,15 +35,23 @@ class Heartbeat:
         assert self._config.trail
         with self._lock:
             if self.plan.stop != SHUT_DOWN:
-                self.plan, self._stamp_ns = plan, seen.stamp_ns
+                self.plan, self._stamp_ns, self._lapse = plan, seen.stamp_ns, STALE
                 self._expiry_s = seen.taken_s + self._config.trail.max_age_s
+                self.beat()
+
+    def withhold(self, reason: str) -> None:
+        """A frame gave no plan. The last one runs out as usual, into a stop with this reason."""
+        with self._lock:
+            self._lapse = reason
+            if self._stamp_ns is None and self.plan.stop not in (SHUT_DOWN, reason):
+                self._stop(reason)
                 self.beat()
 
     def beat(self) -> None:
         with self._lock:
             now, config = self._clock.seconds(), self._config
             if now >= self._expiry_s:
-                self._stop(STALE)
+                self._stop(self._lapse)
             self.due_s = min(now + 1 / config.timing.rate_hz, self._expiry_s)
             # A repeated path keeps its frame's stamp, since the robot has moved on from that base frame.
             head = header(self._stamp_ns or self._clock.stamp_ns(), config.frames.base)

@@ -55,11 +55,17 @@ class OverlayVideo:
     """The first frame opens the file, on `stack`. If `timed`, frames repeat or drop to keep to `rate`."""
 
     def __init__(
-        self, path: Path, rate: float, timed: bool, trail: TrailSettings | None, stack: ExitStack
+        self,
+        path: Path,
+        rate: float,
+        timed: bool,
+        trail: TrailSettings | None,
+        stack: ExitStack,
+        sealed: bool,
     ) -> None:
         self._path, self._rate, self._timed, self._trail, self._stack = path, rate, timed, trail, stack
         self._write: Any = None
-        self._reached = 0
+        self._reached, self._sealed = 0, sealed
 
     def __call__(self, scene: Scene) -> None:
         slot = round(scene.stamp_ns / 1e9 * self._rate)
@@ -68,7 +74,8 @@ class OverlayVideo:
         picture = draw(picture, scene, self._trail)
         repeats = min(max(slot - self._reached, 1), round(_LONGEST_PAUSE_S * self._rate))
         if not self._write:
-            self._write = self._stack.enter_context(writing_video(self._path, size_of(picture), self._rate))
+            video = writing_video(self._path, size_of(picture), self._rate, self._sealed)
+            self._write = self._stack.enter_context(video)
             repeats = 1
         for _ in range(repeats if self._timed else 1):
             self._write(picture)

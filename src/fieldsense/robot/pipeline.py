@@ -23,7 +23,7 @@ from fieldsense.robot.stages.base import Scene, Stage, View, Wiring
 from fieldsense.streams.messages import Message
 
 _SOUND_BACKLOG, _HOPELESS = 200, 10
-_POLL_S, _FEED_PATIENCE_S = 0.05, 1.0
+_POLL_S, _FEED_PATIENCE_S, _MODEL_PATIENCE_S = 0.05, 1.0, 5.0
 
 
 @dataclass
@@ -58,6 +58,7 @@ class Pipeline:
         self._wiring = Wiring(send, self._heartbeat, Scene())
         self._latency_s: dict[Stage, float] = {}
         self._errors: list[BaseException] = []
+        self._hung: list[str] = []
 
     def run(self, source: Source) -> Run:
         """Until the source ends or the stop is set. A last stop is sent, whatever ended it."""
@@ -76,13 +77,13 @@ class Pipeline:
             broken.append(str(error))
         finally:
             self._heartbeat.close()
-        failures = dict.fromkeys(why for stage in self._lanes for why in stage.failures)
+        failures = dict.fromkeys(w for stage in self._lanes for w in (*stage.failures, stage.awaited) if w)
         if failures and not any(stage.done for stage in self._lanes):
             raise InputError(next(iter(failures)))
         return Run(
             {stage.task: stage.done for stage in self._lanes},
             {stage.task: self._dropped(stage) for stage in self._lanes},
-            [*dict.fromkeys([*failures, *broken])],
+            [*dict.fromkeys([*failures, *broken, *self._hung])],
             time.perf_counter() - started,
         )
 
@@ -106,7 +107,7 @@ class Pipeline:
         for reading in readings:
             for stage in (stages := self._takers(reading)):
                 self._work(stage, reading)
-                if stage.failed >= _HOPELESS and not stage.done:
+                if stage.failed + stage.waited >= _HOPELESS and not stage.done:
                     raise InputError(stage.status.text)
             if self._views and self._shown in stages:
                 self._show(self._scene(reading))
@@ -125,9 +126,15 @@ class Pipeline:
         finally:
             self._stop.set()
             self._heartbeat.close()
-            for lane, thread in zip([*self._lanes.values(), self._scenes], [*workers, viewer], strict=True):
+            for lane in self._lanes.values():
                 lane.close()
-                thread.join()
+            deadline_s = time.monotonic() + _MODEL_PATIENCE_S
+            for stage, thread in zip(self._lanes, workers, strict=True):
+                thread.join(max(deadline_s - time.monotonic(), 0))
+                if thread.is_alive():
+                    self._hung.append(f"The {stage.task} model did not answer, and was given up on.")
+            self._scenes.close()
+            viewer.join()
             for thread in feeders:
                 thread.join(_FEED_PATIENCE_S)  # a driver may hang in a read
         if self._errors:
@@ -209,6 +216,9 @@ class Pipeline:
             latency = {"latency_ms": f"{1000 * self._latency_s.get(stage, 0):.1f}"}
             status = stage.status
             yield replace(status, values={**status.values, **counts, **latency})
+            yield from stage.aids
+        if intake.mounting_assumed:
+            yield Status("mounting", Level.WARN, "as in training")
         for sensor in intake.lacking({sensor for stage in self._lanes for sensor in stage.needs}):
             yield Status(sensor, Level.WARN, "no topic")
         for sensor, topic in intake.topics.items():

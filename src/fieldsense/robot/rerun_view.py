@@ -1,5 +1,8 @@
 """A live view in Rerun, or a recording for it."""
 
+import os
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +24,7 @@ from fieldsense.robot.trail import TrailSettings
 _JPEG_QUALITY, _TOP_VIEW_PX = 85, 256
 _CLEAR = 0, 0, 0, 0
 _BACKLOG, _PARTING_S = 4, 3
+_HOST, _PORT = "127.0.0.1", "9876"
 
 
 class RerunView:
@@ -55,7 +59,7 @@ class RerunView:
 
 
 @contextmanager
-def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[View]:
+def rerun_view(outputs: Outputs, trail: TrailSettings | None, sealed: bool) -> Iterator[View]:
     try:
         rerun = import_module("rerun")
     except ImportError as error:
@@ -66,9 +70,9 @@ def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[View]:
     with ExitStack() as stack:
         try:
             if file := outputs.rerun_file:
-                stream.save(stack.enter_context(replacing_sealed(file)))
+                stream.save(stack.enter_context(replacing_sealed(file, sealed)))
             elif outputs.rerun == VIEWER:
-                stream.spawn()
+                stream.connect_grpc(_start_viewer())
             else:
                 stream.connect_grpc(outputs.rerun)
         except (RuntimeError, ValueError) as error:
@@ -80,6 +84,18 @@ def rerun_view(outputs: Outputs, trail: TrailSettings | None) -> Iterator[View]:
             yield view
         else:
             yield stack.enter_context(_detached(view, stream))
+
+
+def _start_viewer() -> str:
+    """Its address. Rerun's own `spawn` listens on every interface. As with that, it outlives the run."""
+    subprocess.Popen(
+        [sys.executable, "-m", "rerun_cli", "--bind", _HOST, "--port", _PORT],
+        env={**os.environ, "RERUN_APP_ONLY": "true"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    return f"rerun+http://{_HOST}:{_PORT}/proxy"
 
 
 @contextmanager

@@ -85,6 +85,13 @@ class TrailFollower:
         some_trail = trail_m2 >= self.settings.width_m**2 / 2
         return Plan.stopped(BLOCKED if in_the_way or some_trail else NO_TRAIL, grid)
 
+    def remount(self, camera: Camera) -> None:
+        """Go on with a camera that has moved on the robot, and keep the ground that is remembered."""
+        _check_mount(camera)
+        self.camera, self._view = camera, None
+        if camera.size:
+            self._view = self._look()
+
     def reset(self) -> None:
         """Forget the ground that has left the view."""
         self._memory.reset()

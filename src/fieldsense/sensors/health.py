@@ -38,7 +38,7 @@ def fault(reading: Reading, sensor: Sensor) -> str | None:
     return _image_fault(reading, sensor)
 
 
-def _signature(reading: Reading) -> bytes:
+def signature(reading: Reading) -> bytes:
     """A copy of some rows, by which a repeated frame is known even if the caller reuses its buffer."""
     return np.ascontiguousarray(reading[:: max(len(reading) // 64, 1)]).tobytes()
 
@@ -84,7 +84,7 @@ class Monitor:
     ) -> dict[str, str]:
         """The `dead` sensors, which may be given, and the frozen ones. Call it once a frame, in order."""
         dead = self.dead(readings) if dead is None else dead
-        alive = {name: _signature(frame) for name, frame in readings.items() if name not in dead}
+        alive = {name: signature(frame) for name, frame in readings.items() if name not in dead}
         return {**dead, **self._frozen(alive, stamp)}
 
     def _frozen(self, signatures: Mapping[str, bytes], stamp: float | None) -> dict[str, str]:

@@ -60,7 +60,9 @@ class Synchroniser:
         leader = next((name for name in self._leaders if not self.stalled(name)), self._leaders[0])
         if leader != self._leader:
             sets += self.flush()
-            self._leader = leader
+            self._leader, latest = leader, self._tracks[leader].latest
+            if self._given is not None and latest is not None and self._given > latest + self._patience:
+                self._given = None  # the last leader's clock is ahead
         if sensor == leader:
             insort(self._waiting, (message, track.elapsed), key=lambda entry: entry[0].stamp_ns)
         while self._waiting and (len(self._waiting) > _MOST or self._ready(*self._waiting[0])):

@@ -13,6 +13,8 @@ from fieldsense.errors import InputError
 from fieldsense.formats.sealed import replacing_sealed
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
+USUAL_RATE = 15
+"""Frames a second, for a video of frames that have no rate."""
 
 
 def is_video(path: Path) -> bool:
@@ -51,10 +53,10 @@ class Video:
 
 @contextmanager
 def writing_video(
-    path: Path, size: tuple[int, int], rate: float
+    path: Path, size: tuple[int, int], rate: float, sealed: bool = True
 ) -> Iterator[Callable[[NDArray[Any]], object]]:
     """Gives a function that adds an RGB frame, at `size`, to an MP4 file."""
-    with replacing_sealed(path) as partial:
+    with replacing_sealed(path, sealed) as partial:
         writer = cv2.VideoWriter(str(partial.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
         if not writer.isOpened():
             raise InputError(f"{path} cannot be written as a video of this size. Leave out --overlays.")

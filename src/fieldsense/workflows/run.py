@@ -41,7 +41,7 @@ _STAGES = {
 
 
 def run(robot: Path | str, *, force: bool = False, stop: threading.Event | None = None) -> Run:
-    """Run what a robot.yaml describes, until its source ends, or SIGINT or SIGTERM comes. Needs no PyTorch.
+    """Run what a robot.yaml describes, until its source ends or a signal comes. Needs no PyTorch.
 
     Args:
         stop: Setting it ends the run as a signal does. The run may set it too.
@@ -67,13 +67,14 @@ def run(robot: Path | str, *, force: bool = False, stop: threading.Event | None 
 
         files, views, outputs = stack.enter_context(ExitStack()), list[View](), config.outputs
         sinks: list[Sink] = [node] if node else []
+        sealed = not config.live
         if outputs.bag:
-            sinks.append(files.enter_context(recording(outputs.bag)))
+            sinks.append(files.enter_context(recording(outputs.bag, sealed)))
         if outputs.video:
             timed = config.live or config.realtime
-            views.append(OverlayVideo(outputs.video, source.rate, timed, config.trail, files))
+            views.append(OverlayVideo(outputs.video, source.rate, timed, config.trail, files, sealed))
         if outputs.rerun:
-            views.append(files.enter_context(rerun_view(outputs, config.trail)))
+            views.append(files.enter_context(rerun_view(outputs, config.trail, sealed)))
         names = [*(name for stage in stages for name in stage.outputs), "diagnostics"]
         send = Outlet(output_topics(names, outputs), sinks, clock)
         gc.freeze()  # a full collection of all that is loaded would hold up a frame
@@ -143,7 +144,9 @@ def _intake(config: RobotConfig, stages: list[Stage], path: Path) -> tuple[Intak
 def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     """A launcher and a terminal may each send one, so a second does no more than the first."""
     in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] if in_main else []
+    if in_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
     # From a thread, since the signal may come while this one holds the event's lock.
     before = {n: signal.signal(n, lambda *_: threading.Thread(target=stop.set).start()) for n in numbers}
     try:

@@ -51,6 +51,10 @@ class Wiring:
     scene: Scene
 
 
+class NotYetError(InputError):
+    """Something that may still come is missing. It is a failure only if the run ends without it."""
+
+
 class Stage:
     """It works from any of the sensors that it `needs`, and better with the `helpers`."""
 
@@ -62,13 +66,22 @@ class Stage:
     """Whether it asks where the camera is."""
 
     def __init__(self) -> None:
-        self.done = self.failed = 0
+        self.done = self.failed = self.waited = 0
+        self.awaited: str | None = None
+        self.aids: tuple[Status, ...] = ()
+        """The state of its helpers."""
         self.failures: Counter[str] = Counter()
         self.status = Status(self.task, Level.WARN, "waiting")
 
     def __call__(self, reading: Any, wiring: Wiring) -> None:
         try:
             status = self._work(reading, wiring)
+        except NotYetError as error:
+            if not self.waited:
+                log.warning("%s is waiting: %s", self.task, error)
+            self.waited += 1
+            self.awaited, self.status = str(error), Status(self.task, Level.WARN, str(error))
+            self._wait(reading, wiring)
         except InputError as error:
             self.failed += 1
             self.status = Status(self.task, Level.ERROR, str(error))
@@ -76,7 +89,7 @@ class Stage:
             self._fail(reading, wiring)
         else:
             self.done += status is not None
-            self.status = status or self.status
+            self.status, self.awaited = status or self.status, None if status else self.awaited
         if isinstance(reading, Frame):
             for sensor in (*self.needs, *self.helpers):
                 if failure := reading.damaged.get(sensor):
@@ -88,6 +101,9 @@ class Stage:
 
     def _fail(self, reading: Any, wiring: Wiring) -> None:
         """Withdraw the last answer, where silence is not enough."""
+
+    def _wait(self, reading: Any, wiring: Wiring) -> None:
+        """Say why there is no answer, where its status is not enough."""
 
     def _note(self, failure: str) -> None:
         if failure in self.failures or len(self.failures) < _MOST_FAILURES:

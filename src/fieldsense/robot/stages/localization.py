@@ -35,6 +35,8 @@ class LocalizationStage(Stage):
             return Status(self.task, Level.ERROR, "lost", found.faults)
 
         mounting = frame.base_from_camera(self._model.manifest.camera)
+        if mounting is None and frame.rig.tf_answered:  # the camera's pose would pass for the base's
+            return Status(self.task, Level.ERROR, "no mounting", found.faults)
         child = frames.base if mounting is not None else _body_frame(frame.frame_id)
         camera_from_body = inverse(_BODY_FROM_OPTICAL if mounting is None else mounting)
         if found.world_from_camera is not None:

@@ -29,12 +29,11 @@ from fieldsense.streams.bag import is_bag
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import map_ahead
 from fieldsense.streams.sequences import TRIPLE, Shot, sequence_name, shots
-from fieldsense.streams.video import Video, is_video, writing_video
+from fieldsense.streams.video import USUAL_RATE, Video, is_video, writing_video
 from fieldsense.workflows.motion.load import open_model
 from fieldsense.workflows.prediction import Prediction, claim_out, remove_stale, until_broken
 
 _OVERLAY = "overlay.mp4"
-_USUAL_RATE = 15
 
 
 def predict(
@@ -149,7 +148,7 @@ def _write(
             done.frames += 1
             done.faults.update(result.faults.items())
             if film_of:
-                rate = Video(film_of).rate if not show and is_video(film_of) else _USUAL_RATE
+                rate = Video(film_of).rate if not show and is_video(film_of) else USUAL_RATE
                 show = show or stack.enter_context(writing_video(folder / _OVERLAY, step.seen.size, rate))
                 show(show_moving(step.seen.observation.rgb, result.moving))
     if written:

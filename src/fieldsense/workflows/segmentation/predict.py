@@ -16,9 +16,9 @@ from fieldsense.errors import InputError
 from fieldsense.formats.images import write_image
 from fieldsense.formats.masks import write_labels
 from fieldsense.formats.outputs import claim
-from fieldsense.formats.ros_messages import depth_scale_of
 from fieldsense.reports.pictures import overlay, show
 from fieldsense.reports.progress import tracked
+from fieldsense.robot.readings import Frame
 from fieldsense.robot.replay import bag_frames
 from fieldsense.robot.stages.segmentation import calibrated, depth_sensors
 from fieldsense.runtime.segmentation import Pixels, Segmentation, Segmenter
@@ -34,6 +34,11 @@ from fieldsense.workflows.segmentation.load import check_enough, chosen_sensors,
 log = logging.getLogger(__name__)
 
 _SUFFIXES = {"labels": ".png", "overlays": ".jpg", "confidence": ".png"}
+
+
+@dataclass(frozen=True)
+class _BagFrame(RawFrame):
+    heard: Frame
 
 
 @dataclass
@@ -68,8 +73,7 @@ def predict(
         source = description.root / source.name
     public = public_frames(layout, source, chosen) if isinstance(layout, Public) else []
     if bagged:
-        segmenter, frames, stated = _from_bag(segmenter, source, chosen, topics)
-        scales = {**stated, **(scales or {})}
+        segmenter, frames = _from_bag(segmenter, source, chosen, topics, scales or {})
         count, workers = None, callers(threads)
     else:
         frames, count = public or open_frames(source, chosen), len(public) or count_frames(source, chosen)
@@ -79,7 +83,7 @@ def predict(
         out / kind for kind, wanted in zip(_SUFFIXES, (True, overlays, confidence), strict=True) if wanted
     ]
     _claim(out, folders, source, segmenter.sensors, force)
-    worker = _Worker(segmenter, description, scales or {}, folders, bagged)
+    worker = _Worker(segmenter, description, scales or {}, folders)
 
     done, started = Prediction(segmenter.engine), time.perf_counter()
     jobs = map_ahead(worker.read, until_broken(frames, done), workers)
@@ -99,14 +103,16 @@ def predict(
 
 
 def _from_bag(
-    model: Segmenter, bag: Path, sensors: Sequence[str], topics: Mapping[str, str] | None
-) -> tuple[Segmenter, Iterable[RawFrame], dict[str, float]]:
-    """And the scales of depth that the bag states."""
-    first, frames = bag_frames(bag, sensors, topics=topics)
-    return (
-        calibrated(model, first.cameras, first.rig.main),
-        (RawFrame(frame.name, frame.decoded, {"bag": bag}) for frame in frames),
-        {name: scale for name, scale in first.stated_scales.items() if name in depth_sensors(model)},
+    model: Segmenter,
+    bag: Path,
+    sensors: Sequence[str],
+    topics: Mapping[str, str] | None,
+    scales: Mapping[str, float],
+) -> tuple[Segmenter, Iterable[RawFrame]]:
+    stated = {name: scale for name, scale in scales.items() if name in sensors}
+    first, frames = bag_frames(bag, sensors, topics=topics, scales=stated)
+    return calibrated(model, first.cameras, first.rig.main), (
+        _BagFrame(frame.name, frame.decoded, {"bag": bag}, frame) for frame in frames
     )
 
 
@@ -119,9 +125,7 @@ class _Worker:
         description: Description | None,
         scales: Mapping[str, float],
         folders: list[Path],
-        bagged: bool,
     ) -> None:
-        self._bagged = bagged
         self._model, self._description, self._scales, self._folders = model, description, scales, folders
 
     def read(self, frame: RawFrame) -> _Job:
@@ -130,19 +134,19 @@ class _Worker:
         except InputError as error:
             return _Job(frame, failure=str(error))
         try:
-            readings = self._model.read(pixels, {**dict(self._units(pixels)), **self._scales})
+            readings = self._model.read(pixels, {**dict(self._units(frame, pixels)), **self._scales})
             check_enough(self._model, readings)
         except InputError as error:
             return _Job(frame, failure=_blame(frame, error))
         return _Job(frame, readings, self._model.monitor.dead(readings))
 
-    def _units(self, pixels: Mapping[str, Pixels]) -> Iterator[tuple[str, float]]:
+    def _units(self, frame: RawFrame, pixels: Mapping[str, Pixels]) -> Iterator[tuple[str, float]]:
         """Data sets and bags state their own. Loose files like training's have its unit, even float mm."""
+        if isinstance(frame, _BagFrame):
+            yield from frame.heard.scales(depth_sensors(self._model)).items()
+            return
         for sensor in self._model.manifest.sensors:
-            if self._bagged:
-                unstated = sensor.kind == "depth" and sensor.name in pixels.keys() - self._scales.keys()
-                scale = depth_scale_of(pixels[sensor.name]) if unstated else None
-            elif self._description:
+            if self._description:
                 scale = self._description.entry(sensor.name).scale
             else:
                 scale = (

@@ -40,4 +40,4 @@ def without_overlay(view: View, overlay: NDArray[np.bool_]) -> View:
 
 
 def _cells(view: View, pixels: Floats) -> tuple[NDArray[np.intp], ...]:
-    return tuple((_CELLS * pixels / view.camera.size).astype(int).clip(0, _CELLS - 1).T[::-1])
+    return tuple((_CELLS * pixels / np.array(view.camera.size)).astype(int).clip(0, _CELLS - 1).T[::-1])

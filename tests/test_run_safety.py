@@ -185,7 +185,9 @@ def test_a_camera_is_taken_back_from_a_stand_in_whose_clock_is_ahead():
     assert stamps[-10:] == [at(step) for step in range(20, 30)]
 
 
-def test_a_doubtful_newcomer_holds_up_no_other_topic(monkeypatch, caplog):
+def test_a_doubtful_newcomer_holds_up_no_other_topic(monkeypatch):
+    said = []
+    monkeypatch.setattr(sources.log, "warning", lambda text, *values: said.append(text % values))
     kinds = dict.fromkeys([RGB, "/a/depth", "/b/depth", "/nir"], "Image") | {"/odom": "Odometry"}
     intake = Intake(["rgb", "depth", "nir", "odometry"], Rig("rgb", Frames()), Timing(), {}, {}, False)
     intake.counts["rgb"], heard = 1, []
@@ -200,7 +202,7 @@ def test_a_doubtful_newcomer_holds_up_no_other_topic(monkeypatch, caplog):
     monkeypatch.setattr(sources, "_DISCOVERY_S", 0)
     sources._Subscriber(node, intake, "/fieldsense", threading.Event())(Mock())
     assert heard == [RGB, "/odom"]
-    assert [caplog.text.count(words) for words in ("could be depth", "No library")] == [1, 1]
+    assert [" ".join(said).count(words) for words in ("could be depth", "No library")] == [1, 1]
 
 
 def test_a_hung_model_is_given_up_on_and_no_replay_replaces_the_live_files(tmp_path, monkeypatch):

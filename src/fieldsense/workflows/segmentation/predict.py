@@ -193,8 +193,9 @@ def _blame(frame: RawFrame, error: InputError) -> str:
 
 
 def _claim(out: Path, folders: Sequence[Path], source: Path, sensors: Sequence[str], force: bool) -> None:
-    overwritten = [folder for folder in folders if folder.resolve() == source.resolve()]
-    claim_out(out, folders, [*(out / sensor for sensor in sensors), *overwritten])
+    into_source = source.resolve() in [folder.resolve() for folder in folders]
+    inputs = [source / inner for inner in ("", *sensors)] if into_source else []
+    claim_out(out, folders, [*(out / sensor for sensor in sensors), *inputs])
     for folder in folders:
         for path in image_files(folder):
             claim(path, force)

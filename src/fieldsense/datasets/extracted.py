@@ -21,7 +21,7 @@ from fieldsense.errors import InputError
 from fieldsense.formats.documents import read_mapping, write_yaml
 from fieldsense.formats.images import IMAGE_SUFFIXES
 from fieldsense.formats.label_tracks import TRACK_SUFFIXES
-from fieldsense.formats.outputs import claim
+from fieldsense.formats.outputs import check_folder, claim
 from fieldsense.formats.trajectories import read_tum, write_tum
 from fieldsense.geometry.conventions import OURS
 from fieldsense.geometry.poses import Pose
@@ -36,8 +36,7 @@ _OVERLAP = "If it is from another bag of the same times, move this one's with --
 
 def check_destination(out: Path, document: Mapping[str, Any], bag: Path, force: bool) -> None:
     """Refuse a data set whose description would be wrong for a bag's frames."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    check_folder(out)
     if among_public_files(out) or (out.name in SPLITS and (out.parent / DESCRIPTION).exists()):
         raise InputError(f"{out} is part of a data set. Give --out the whole of one, and --split.")
     if not (out / DESCRIPTION).exists():

@@ -165,3 +165,8 @@ def positions_among(classes: Sequence[str], known: Sequence[str]) -> NDArray[np.
     if unknown := [name for name in classes if name not in known]:
         raise InputError(f"The model has no class {unknown[0]}. {suggestion(unknown[0], known)}")
     return np.array([*map(known.index, classes), *[UNKNOWN] * (256 - len(classes))], np.uint8)
+
+
+def marking(classes: Sequence[str], chosen: Iterable[str]) -> NDArray[np.bool_]:
+    """A table from labels to whether they are of the `chosen` classes."""
+    return np.isin(np.arange(256), [classes.index(name) for name in chosen])

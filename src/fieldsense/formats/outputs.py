@@ -21,6 +21,11 @@ def claim(path: Path, force: bool = False) -> None:
         raise InputError(f"{path} exists and is not a fieldsense result. Use another name, or --force.")
 
 
+def check_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+
+
 def is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         return MARK.encode() in file.read(2048)

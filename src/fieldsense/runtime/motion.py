@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsense.datasets.description import Description
+from fieldsense.datasets.labels import marking
 from fieldsense.engines.graph import Graph
 from fieldsense.formats.masks import UNKNOWN
 from fieldsense.geometry.camera import Camera
@@ -69,7 +70,7 @@ class MotionDetector:
         self.classes, self.colors = manifest.classes, manifest.colors
         flow_model = graph.folder / FLOW_MODEL if manifest.flow == "onnx" else None
         self.observer = Observer(manifest, flow_model, graph.threads, camera, description)
-        self._movable = np.isin(np.arange(256), [manifest.classes.index(name) for name in manifest.movable])
+        self._movable = marking(manifest.classes, manifest.movable)
         self.reset()
 
     def reset(self) -> None:

@@ -147,7 +147,7 @@ class Watcher:
         }
         examples = [
             Example(
-                f"{titles[shot]}: {shot.sequence}/{shot.name}",
+                f"{titles[shot]}: {shot.title}",
                 self._ious[shot],
                 step,
                 self._truth(shot)[0],

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldsense.datasets.labels import marking
 from fieldsense.datasets.localization.layout import Frame, LocalizationData
 from fieldsense.engines.graph import Graph
 from fieldsense.errors import InputError
@@ -34,7 +35,7 @@ def movers(data: LocalizationData, folder: Path | None) -> Callable[[Frame], NDA
         chosen = [name for name in classes if (_USUAL.fullmatch(name) if named is None else name in named)]
         if chosen:
             log.info("Not mapped, as they can move: %s.", ", ".join(chosen))
-        return np.isin(np.arange(256), [classes.index(name) for name in chosen])
+        return marking(classes, chosen)
 
     own, models = table(data.classes), table(model.classes if model else ())
     if model and not models.any():

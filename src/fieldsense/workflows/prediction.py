@@ -8,7 +8,7 @@ from pathlib import Path
 from fieldsense.datasets.layout import SPLITS
 from fieldsense.datasets.public import among_public_files
 from fieldsense.errors import InputError
-from fieldsense.formats.outputs import is_ours
+from fieldsense.formats.outputs import check_folder, is_ours
 from fieldsense.streams.folders import image_files
 from fieldsense.streams.parallel import Item
 
@@ -33,8 +33,7 @@ def claim_out(out: Path, folders: Iterable[Path] = (), frame_folders: Iterable[P
 
     Not even `force` allows it: predictions there would be trained on as if they were true.
     """
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    check_folder(out)
     splits = [place for place in (out.absolute(), out.resolve()) if place.name in SPLITS]
     if (
         any((place.parent / "dataset.yaml").is_file() for place in splits)

@@ -64,7 +64,7 @@ class Explainer:
                     cam = cv2.resize(grad_cam(lifted, gradient[0]).numpy(), picture.shape[1::-1])
                     maps[f"{part}, {block}"] = np.float32((cam - cam.min()) / (np.ptp(cam) or 1))
         labels = answer.semantic[0].logits[0].argmax(0).byte().numpy() if answer.semantic else None
-        return Activations(f"{shot.sequence}/{shot.name}", picture, maps, labels)  # type: ignore[arg-type]
+        return Activations(shot.title, picture, maps, labels)  # type: ignore[arg-type]
 
     def _run(self, shot: Shot) -> tuple[Answer, Tensor, Floats]:
         """The answer, the last convolution's features, and the penultimate layer's."""

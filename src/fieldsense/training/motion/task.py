@@ -13,6 +13,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from fieldsense.datasets.labels import marking
 from fieldsense.datasets.motion.layout import MotionData, set_aside
 from fieldsense.datasets.probing import spread
 from fieldsense.engines.graph import Graph
@@ -87,7 +88,7 @@ class MotionTask:
         in_order = [shot for run in self._val_runs for shot in run if shot in self._val]
         self._curve = Examples(data, self._val_runs, set(spread(in_order, _CURVE_FRAMES)), observer, room)
         self.frames: dict[str, Sequence[str]] = {
-            split: [f"{shot.sequence}/{shot.name}" for shot in shots]
+            split: [shot.title for shot in shots]
             for split, shots in (("train", self._train.shots), ("val", in_order))
         }
         stored = [path.stat().st_size for run in runs for shot in run for path in shot.paths.values()]
@@ -184,7 +185,8 @@ class MotionTask:
 
     def _batches(self, number: int, size: int) -> Batches:
         config, classes = self.config, self.manifest.classes
-        movable = np.isin(np.arange(256), [classes.index(name) for name in config.movable] + [UNKNOWN])
+        movable = marking(classes, config.movable)
+        movable[UNKNOWN] = True
         share = 0.9 if config.recipe == "thesis" else min(max(256 / max(self._frame_size), 0.45), 1)
         width, height = (
             max(int(min(1.35 * share * side, share * max(self._frame_size), side)) // 32 * 32, 64)

@@ -18,7 +18,7 @@ from fieldsense.runtime.localization.mapped import MapLocalizer
 from fieldsense.runtime.manifest import LocalizationManifest
 from fieldsense.streams.sequences import Shot
 from fieldsense.workflows.localization.load import load
-from fieldsense.workflows.options import names, need_training_extra
+from fieldsense.workflows.options import names, need_training_extra, scored_split
 
 _SHOWN, _EMBEDDED = 3, 300
 
@@ -34,9 +34,7 @@ def explain(
     manifest = manifest_of(LocalizationManifest, Path(model))
     need_training_extra("explain", ["sklearn"])
     data = LocalizationData(dataset)
-    split = split or next((name for name in ("test", "val") if name in data.splits), None)
-    if split is None:
-        raise InputError(f"{data.root} has no test or val split. Add one, or explain --split train.")
+    split = split or scored_split(data.root, data.splits)
     runs = data.runs(split)
     shots = [shot for run in runs for shot in run]
     embedded = spread([shot for shot in shots if shot.world_from_camera is not None], _EMBEDDED)
@@ -68,8 +66,7 @@ def explain(
 
 def named(name: str, shots: Sequence[Shot], split: str) -> Shot:
     """A frame by SEQUENCE/NAME, or the first of that NAME, with or without an extension."""
-    known = {key: shot for shot in shots[::-1] for key in (shot.name, f"{shot.sequence}/{shot.name}")}
+    known = {key: shot for shot in shots[::-1] for key in (shot.name, shot.title)}
     if shot := known.get(name) or known.get(name.rpartition(".")[0]):
         return shot
-    example = f"{shots[0].sequence}/{shots[0].name}"
-    raise InputError(f"The {split} split has no frame named {name}. Give a name such as {example}.")
+    raise InputError(f"The {split} split has no frame named {name}. Give a name such as {shots[0].title}.")

@@ -13,6 +13,7 @@ from typing import TextIO
 
 from fieldsense.engines.variants import callers
 from fieldsense.errors import InputError
+from fieldsense.formats.outputs import check_folder
 from fieldsense.formats.sealed import claim_sealed, replacing_sealed
 from fieldsense.reports.progress import progress
 from fieldsense.robot.replay import bag_windows
@@ -50,8 +51,7 @@ def predict(
     force: bool,
 ) -> TerrainPrediction:
     classifier, table = load(model, engine, threads), Path(out, TABLE)
-    if Path(out).exists() and not Path(out).is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    check_folder(Path(out))
     claim_sealed(table, force)
     done, started = TerrainPrediction(classifier.engine), time.perf_counter()
     kind, _, device = str(source).partition(":")
